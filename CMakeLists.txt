@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(troupe VERSION 0.1.0 LANGUAGES CXX)
+
+option(TROUPE_TESTS "Build the tests and benchmarks" ON)
+option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/folder.cmake)
+
+foreach(folder kernels models)
+  add_subdirectory(${folder})
+endforeach()
+
+if(TROUPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
