@@ -1,0 +1,1 @@
+"""Troupe's speed and memory, measured beside its peers."""
