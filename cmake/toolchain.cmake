@@ -23,6 +23,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 
+option(TROUPE_FUZZ "Build the libFuzzer targets in place of the tests (needs Clang)" OFF)
+if(TROUPE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(TROUPE_SANITIZE)
   # CAF forms references from null pointers on purpose.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=null -fno-sanitize-recover=all)

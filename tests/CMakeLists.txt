@@ -1,3 +1,18 @@
+if(TROUPE_FUZZ)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
+# One CTest entry for a folder of pytest tests.
+function(troupe_python_suite folder)
+  add_test(NAME ${folder} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python -m pytest ${folder}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT TROUPE_BINARY=${PROJECT_BINARY_DIR}/troupe)
+endfunction()
+
+troupe_python_suite(e2e)
+troupe_python_suite(tools)
+
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
