@@ -1,0 +1,1 @@
+"""The rows of the table: each measures something and holds it against its target."""

@@ -1,0 +1,1 @@
+"""How Troupe and its peers are started and timed."""
