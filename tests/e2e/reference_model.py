@@ -12,8 +12,8 @@ from torch.overrides import TorchFunctionMode
 class _ProductsInFp32(TorchFunctionMode):
     """Takes BF16 matrix products through FP32 kernels, and rounds their results.
 
-    BF16 kernels also sum in FP32, so the bar gets no lower, but on a CPU without BF16 instructions
-    they take minutes where this takes seconds.
+    BF16 kernels also sum in FP32, so their errors are of the same size, but on a CPU without BF16
+    instructions they take minutes where this takes seconds.
     """
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
