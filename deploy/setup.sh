@@ -20,7 +20,8 @@ install_packages() {
 
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "run this as root first: apt-get install ${missing[*]}"
+    command -v sudo >/dev/null ||
+      die "run this as root first: apt-get update && apt-get install ${missing[*]}"
     apt=(sudo "${apt[@]}")
   fi
   echo "Installing ${missing[*]}" >&2
