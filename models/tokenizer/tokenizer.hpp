@@ -9,6 +9,10 @@
 
 namespace troupe {
 
+namespace tokenizer {
+struct Pipeline;
+}
+
 /// Turns text into tokens as a checkpoint's `tokenizer.json` says. Threads may share one.
 class Tokenizer {
  public:
@@ -21,8 +25,7 @@ class Tokenizer {
 
  private:
   friend class Detokenizer;
-  struct Pipeline;
-  std::shared_ptr<const Pipeline> pipeline_;
+  std::shared_ptr<const tokenizer::Pipeline> pipeline_;
 };
 
 }  // namespace troupe

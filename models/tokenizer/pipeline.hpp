@@ -1,0 +1,26 @@
+#pragma once
+
+#include "models/tokenizer/added_tokens.hpp"
+#include "models/tokenizer/bpe.hpp"
+#include "models/tokenizer/decoder.hpp"
+#include "models/tokenizer/frame.hpp"
+
+namespace troupe::tokenizer {
+
+/// The stages of a tokenizer. They refer to each other, so it stays where it is built.
+struct Pipeline {
+  explicit Pipeline(Files& files);
+  Pipeline(const Pipeline&) = delete;
+
+  Vocabulary vocabulary;
+  Bpe model;
+  Rewriter normalizer;
+  AddedTokens added;
+  AddedTokenFinder added_in_raw;
+  AddedTokenFinder added_in_normalized;
+  PreTokenizer pre_tokenizer;
+  Frame frame;
+  Decoder decoder;
+};
+
+}  // namespace troupe::tokenizer

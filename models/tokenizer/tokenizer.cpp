@@ -1,0 +1,53 @@
+#include "models/tokenizer/tokenizer.hpp"
+
+#include "models/tokenizer/pipeline.hpp"
+
+namespace troupe {
+namespace tokenizer {
+namespace {
+
+Bpe read_model(const Files& files, const Vocabulary& vocabulary) {
+  const Field model = files.description()["model"];
+  // The oldest files name no type.
+  if (model["type"].text_or("BPE") != "BPE") model["type"].refuse_unknown("BPE");
+  return {model, vocabulary, files.merges};
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Files& files)
+    : vocabulary(std::move(files.vocabulary)),
+      model(read_model(files, vocabulary)),
+      normalizer(read_normalizer(files.description()["normalizer"])),
+      added(read_added_tokens(files, vocabulary, normalizer)),
+      added_in_raw(added, false),
+      added_in_normalized(added, true),
+      pre_tokenizer(files.description()["pre_tokenizer"]),
+      frame(read_frame(files.description()["post_processor"])),
+      decoder(files.description()["decoder"]) {}
+
+}  // namespace tokenizer
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  tokenizer::Files files(folder);
+  pipeline_ = std::make_shared<tokenizer::Pipeline>(files);
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+  using tokenizer::Piece;
+  tokenizer::require_utf8(text);
+  const tokenizer::Pipeline& stages = *pipeline_;
+  std::vector<Token> tokens;
+  if (add_special_tokens) tokens = stages.frame.before;
+  const auto encode_word = stages.model.encoder(tokens);
+  const auto encode_gap = stages.pre_tokenizer.feeding([&](Piece word) { encode_word(word.text); });
+  stages.added_in_raw.split({text, true}, tokens, [&](Piece raw) {
+    stages.added_in_normalized.split(stages.normalizer.apply(raw).piece(), tokens, encode_gap);
+  });
+  if (add_special_tokens) {
+    tokens.insert(tokens.end(), stages.frame.after.begin(), stages.frame.after.end());
+  }
+  return tokens;
+}
+
+}  // namespace troupe
