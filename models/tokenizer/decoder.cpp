@@ -31,9 +31,12 @@ Decoder::Decoder(const Field& stage) {
       if (!in_place) step.refuse(fmt::format("is {}, which is supported only {}", type, place));
     };
     const bool on_tokens = !joined && bytes == Bytes::plain;
-    if (type == "Replace" || type == "Metaspace") {
+    if (type == "Metaspace") {
+      require(on_tokens && edits.steps.empty(), "as the first step");
+      edits.steps.push_back(read_metaspace(step));
+    } else if (type == "Replace") {
       require(on_tokens, "before ByteFallback, ByteLevel and Fuse");
-      edits.steps.push_back(type == "Replace" ? read_replace(step) : read_metaspace(step));
+      edits.steps.push_back(read_replace(step));
     } else if (type == "ByteLevel" || type == "ByteFallback") {
       require(on_tokens, "once, before Fuse");
       joined = type == "ByteLevel";

@@ -21,6 +21,18 @@ std::string describe(int status) {
   return reinterpret_cast<char*>(message);
 }
 
+/// Null on failure, with the cause in `status`.
+Owned<pcre2_code> compile(const std::string& source, std::uint32_t options, int& status) {
+  const Owned<pcre2_compile_context> context(pcre2_compile_context_create(nullptr),
+                                             pcre2_compile_context_free);
+  if (!context) throw std::bad_alloc();
+  pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
+  PCRE2_SIZE offset = 0;
+  return {pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                        options | PCRE2_UTF, &status, &offset, context.get()),
+          pcre2_code_free};
+}
+
 /// What one thread needs to run any pattern.
 struct Matcher {
   Matcher() {
@@ -39,14 +51,8 @@ struct Matcher {
 
 struct Pattern::Code {
   Code(const std::string& source, std::uint32_t options) {
-    const Owned<pcre2_compile_context> context(pcre2_compile_context_create(nullptr),
-                                               pcre2_compile_context_free);
-    if (!context) throw std::bad_alloc();
-    pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
     int status = 0;
-    PCRE2_SIZE offset = 0;
-    program.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
-                                options | PCRE2_UTF, &status, &offset, context.get()));
+    program = compile(source, options, status);
     if (!program) fail("{}", describe(status));
     // Where executable memory is forbidden this fails, and PCRE2 interprets the pattern.
     pcre2_jit_compile(program.get(), PCRE2_JIT_COMPLETE);
@@ -60,7 +66,11 @@ Pattern Pattern::literal(std::string_view text) {
 }
 
 Pattern Pattern::regex(std::string_view expression) {
-  return Pattern(std::make_shared<Code>(to_pcre2(expression), PCRE2_UCP | PCRE2_MULTILINE));
+  const std::string source = to_pcre2(expression, [](const std::string& part) {
+    int status = 0;
+    return compile(part, 0, status) != nullptr;
+  });
+  return Pattern(std::make_shared<Code>(source, PCRE2_UCP | PCRE2_MULTILINE));
 }
 
 Pattern Pattern::read(const Field& field) {

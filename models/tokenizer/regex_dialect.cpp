@@ -13,14 +13,11 @@ constexpr std::string_view word_members = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
 constexpr std::string_view shared_escapes = "ADadefnrtxzZ";
 constexpr std::array<std::string_view, 8> shared_groups = {
     "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?i:", "(?-i:"};
-/// For these, PCRE2's `\p{Name}` also takes in characters that are only used with the script.
-constexpr std::array<std::string_view, 16> scripts = {
-    "Arabic", "Bengali", "Bopomofo", "Cyrillic", "Devanagari", "Georgian", "Greek", "Gujarati",
-    "Han",    "Hangul",  "Hiragana", "Katakana", "Latin",      "Myanmar",  "Tamil", "Thai"};
 
 class Translator {
  public:
-  explicit Translator(std::string_view expression) : rest_(expression) {}
+  Translator(std::string_view expression, Compiles compiles)
+      : rest_(expression), compiles_(compiles) {}
 
   std::string run() {
     if (rest_.starts_with("(?i)")) copy(4);
@@ -83,7 +80,8 @@ class Translator {
     } else if (kind == 'w' && class_depth_ > 0) {
       replace(2, word_members);
     } else if ((kind == 'w' || kind == 'W') && class_depth_ == 0) {
-      replace(2, fmt::format("[{}{}]", kind == 'W' ? "^" : "", word_members));
+      // Outside a class, Oniguruma also counts Latin-1's superscripts and fractions.
+      replace(2, fmt::format("[{}{}¹²³¼½¾]", kind == 'W' ? "^" : "", word_members));
     } else if (kind == 'u') {
       replace(6, fmt::format("\\x{{{}}}", rest_.substr(2, 4)));
     } else if (kind == 'p' || kind == 'P' || rest_.starts_with("\\x{")) {
@@ -100,8 +98,9 @@ class Translator {
     const std::size_t close = rest_.find('}');
     if (!rest_.substr(2).starts_with('{') || close == rest_.npos) refuse(3);
     const std::string_view name = rest_.substr(3, close - 3);
-    const bool is_script = std::ranges::find(scripts, name) != scripts.end();
-    replace(close + 1, fmt::format("\\{}{{{}{}}}", kind, is_script ? "sc:" : "", name));
+    // Without "sc:", PCRE2 also matches characters that are only used with a script.
+    const std::string script = fmt::format("\\{}{{sc:{}}}", kind, name);
+    replace(close + 1, compiles_(script) ? script : rest_.substr(0, close + 1));
   }
 
   void copy(std::size_t size) { replace(size, rest_.substr(0, size)); }
@@ -116,14 +115,15 @@ class Translator {
   }
 
   std::string_view rest_;
+  Compiles compiles_;
   std::string result_;
   int class_depth_ = 0;
 };
 
 }  // namespace
 
-std::string to_pcre2(std::string_view expression) {
-  return Translator(expression).run();
+std::string to_pcre2(std::string_view expression, Compiles compiles) {
+  return Translator(expression, compiles).run();
 }
 
 }  // namespace troupe::tokenizer

@@ -60,6 +60,7 @@ void Draft::replace(const Pattern& pattern, std::string_view content) {
   std::string result;
   pattern.segment(text, [&](std::string_view part, bool is_match) {
     result += is_match ? content : part;
+    if (result.empty() && !part.empty()) at_start = false;  // The start has been deleted.
     check_growth(result.size(), max_bytes);
   });
   text = std::move(result);
