@@ -5,7 +5,7 @@ namespace troupe::jinja {
 std::size_t Scope::position(std::string_view name) const {
   std::size_t at = 0;
   while (at < variables_.size() && variables_[at].first != name) ++at;
-  if (const std::size_t steps = (at + 1) * (name.size() + 32) / 512) spend(steps);
+  spend_on_bytes(at * name.size() / 2);
   return at;
 }
 

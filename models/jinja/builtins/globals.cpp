@@ -37,6 +37,7 @@ Value raise_exception(const Value& /*subject*/, Arguments& arguments) {
 
 Value strftime_now(const Value& /*subject*/, Arguments& arguments) {
   const Text pattern(arguments.bind({{"format"}})[0].text());
+  spend(4 * pattern.size());
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);

@@ -53,10 +53,6 @@ bool is_divisible(const Value& value, const Value& divisor) {
   return equal(modulo(value, divisor), 0);
 }
 
-bool is_in(const Value& item, const Value& container) {
-  return contains(container, item);
-}
-
 template <bool Upper>
 Value has_case(const Value& value) {
   return call_string_method(Upper ? "isupper" : "islower", value);
@@ -94,7 +90,7 @@ constexpr NamedBuiltin tests[] = {
     {"test", unary<names_builtin<find_test>>},
     {"divisibleby", binary<is_divisible>},
     {"sameas", binary<is_same>},
-    {"in", binary<is_in>},
+    {"in", compares<Relation::in>},
     {"==", compares<Relation::equal>},
     {"eq", compares<Relation::equal>},
     {"equalto", compares<Relation::equal>},

@@ -59,15 +59,9 @@ Value recased(const Value& value) {
 
 // Unlike str.title(), the filter starts a word only after white space, a hyphen or a bracket.
 Text title_words(std::string_view text) {
-  const auto separates = [](char32_t c) {
-    return is_space(c) || std::u32string_view(U"-({[<").find(c) != Text::npos;
-  };
-  Text result;
-  while (!text.empty()) {
-    result += pop_front_while(text, separates);
-    result += capitalized(pop_front_while(text, std::not_fn(separates)));
-  }
-  return result;
+  return capitalize_words(text, [](char32_t c) {
+    return !is_space(c) && std::u32string_view(U"-({[<").find(c) == Text::npos;
+  });
 }
 
 Value trim(const Value& value, Arguments& arguments) {

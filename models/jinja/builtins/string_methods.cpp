@@ -32,13 +32,7 @@ Value converted(const Value& string) {
 }
 
 Text titled(std::string_view text) {
-  const auto cased = [](char32_t c) { return is_upper(c) || is_lower(c); };
-  Text result;
-  while (!text.empty()) {
-    result += pop_front_while(text, std::not_fn(cased));
-    result += capitalized(pop_front_while(text, cased));
-  }
-  return result;
+  return capitalize_words(text, is_cased);
 }
 
 template <bool (*Test)(char32_t)>

@@ -13,14 +13,6 @@ using Type = Expression::Type;
 constexpr int max_nesting = 100;
 constexpr int max_height = 500;
 
-Value is_in(const Value& item, const Value& container) {
-  return contains(container, item);
-}
-
-Value is_not_in(const Value& item, const Value& container) {
-  return !contains(container, item);
-}
-
 }  // namespace
 
 ExpressionParser::ExpressionParser(std::vector<Token> tokens, int& line)
@@ -135,8 +127,11 @@ Expression ExpressionParser::comparison() {
                                       {"<=", relation<Relation::at_most>},
                                       {">", relation<Relation::greater>},
                                       {">=", relation<Relation::at_least>},
-                                      {"in", is_in}});
-    if (!apply && at("in", 1) && accept("not")) apply = accept_operator({{"in", is_not_in}});
+                                      {"in", relation<Relation::in>}});
+    if (!apply && at("in", 1) && accept("not")) {
+      next();
+      apply = relation<Relation::not_in>;
+    }
     if (!apply) break;
     attach(result, node(Type::binary, {}, sum()));
     result.operands.back().apply = apply;

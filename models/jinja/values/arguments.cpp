@@ -5,7 +5,7 @@
 namespace troupe::jinja {
 
 std::optional<Value> Arguments::take(std::string_view name) {
-  spend(named.size());
+  spend_on_bytes(named.size() * (name.size() + 16));
   for (auto entry = named.begin(); entry != named.end(); ++entry) {
     if (entry->first.text() != name) continue;
     Value value = std::move(entry->second);

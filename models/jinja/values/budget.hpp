@@ -10,6 +10,7 @@ namespace troupe::jinja {
 /// What one rendering may use. A step is one node of the template or a comparable amount of work.
 struct Limits {
   std::size_t steps = 100'000'000;
+  /// Below 4096, since strings keep 32-bit offsets.
   std::size_t memory_mib = 512;
   int recursion = 1500;
 };

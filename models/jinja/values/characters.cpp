@@ -5,25 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
+
+#include "models/tokenizer/utf8.hpp"
 
 namespace troupe::jinja {
 namespace {
 
 using Code = utf8proc_int32_t;
 
-// The size of the first character, or a negative number if it is malformed.
-std::ptrdiff_t decode(std::string_view text, Code& code) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                          static_cast<utf8proc_ssize_t>(text.size()), &code);
-}
-
 bool in_categories(char32_t character, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(static_cast<Code>(character));
   return category >= first && category <= last;
-}
-
-bool is_cased(char32_t character) {
-  return is_upper(character) || is_lower(character);
 }
 
 // A few letters, such as ß and ﬁ, have no single capital. Case folding spells them out.
@@ -64,31 +57,29 @@ void append_lower(Text& result, std::string_view text, bool after_cased) {
 
 char32_t pop_front(std::string_view& text) {
   spend(1);
-  Code code = 0;
-  const std::ptrdiff_t size = decode(text, code);
-  text.remove_prefix(std::max<std::ptrdiff_t>(size, 1));
-  return size > 0 ? code : 0xFFFD;
+  const tokenizer::Character first = tokenizer::first_character(text);
+  text.remove_prefix(first.size);
+  return first.code;
 }
 
 char32_t pop_back(std::string_view& text) {
-  std::size_t start = text.size() - 1;
-  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
-  std::string_view last = text.substr(start);
-  text.remove_suffix(last.size());
-  return pop_front(last);
+  spend(1);
+  const tokenizer::Character last = tokenizer::last_character(text);
+  text.remove_suffix(last.size);
+  return last.code;
 }
 
 void append_character(Text& text, char32_t character) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<Code>(character), bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), size);
+  std::string bytes;
+  tokenizer::append_character(bytes, character);
+  text += bytes;
 }
 
 bool is_utf8(std::string_view text) {
-  for (Code code = 0; !text.empty();) {
-    const std::ptrdiff_t size = decode(text, code);
-    if (size < 0) return false;
-    text.remove_prefix(size);
+  while (!text.empty()) {
+    const tokenizer::Character first = tokenizer::first_character(text);
+    if (first.form != tokenizer::Character::whole) return false;
+    text.remove_prefix(first.size);
   }
   return true;
 }
@@ -119,6 +110,10 @@ bool is_lower(char32_t character) {
   return in_categories(character, UTF8PROC_CATEGORY_LL, UTF8PROC_CATEGORY_LL);
 }
 
+bool is_cased(char32_t character) {
+  return is_upper(character) || is_lower(character);
+}
+
 bool is_printable(char32_t character) {
   return character == ' ' || in_categories(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_SO);
 }
@@ -141,6 +136,15 @@ Text capitalized(std::string_view text) {
   const char32_t first = pop_front(text);
   append_capital(result, first, true);
   append_lower(result, text, is_cased(first));
+  return result;
+}
+
+Text capitalize_words(std::string_view text, bool (*in_word)(char32_t)) {
+  Text result;
+  while (!text.empty()) {
+    result += pop_front_while(text, std::not_fn(in_word));
+    result += capitalized(pop_front_while(text, in_word));
+  }
   return result;
 }
 

@@ -4,7 +4,7 @@
 
 #include "models/jinja/values/budget.hpp"
 
-// Python's view of the characters of UTF-8 text.
+// Python's view of the characters of valid UTF-8.
 namespace troupe::jinja {
 
 /// Removes the first or the last character from a text that is not empty, and returns it.
@@ -19,6 +19,7 @@ bool is_digit(char32_t character);
 bool is_alphanumeric(char32_t character);
 bool is_upper(char32_t character);
 bool is_lower(char32_t character);
+bool is_cased(char32_t character);
 bool is_printable(char32_t character);
 
 Text upper(std::string_view text);
@@ -40,6 +41,9 @@ std::string_view pop_back_while(std::string_view& text, Test test) {
   for (std::string_view rest = text; !rest.empty() && test(pop_back(rest));) text = rest;
   return whole.substr(text.size());
 }
+
+/// Capitalizes each run of characters that pass `in_word`.
+Text capitalize_words(std::string_view text, bool (*in_word)(char32_t));
 
 /// Byte offsets, or npos. Unlike string_view's, these searches take linear time on any input.
 std::size_t find_first(std::string_view text, std::string_view part);

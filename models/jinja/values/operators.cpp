@@ -205,7 +205,7 @@ Value floor_divide(const Value& left, const Value& right) {
     return std::round((left.real() - modulo(left, right).real()) / right.real());
   }
   const Integer a = left.integer(), b = right.integer();
-  if (b == -1) return negate(left);
+  if (b == -1) return subtract(0, left);
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
@@ -231,10 +231,6 @@ Value power(const Value& left, const Value& right) {
     if (exponent > 1) square = multiply(square, square);
   }
   return result;
-}
-
-Value negate(const Value& value) {
-  return value.is_integral() ? subtract(0, value) : Value(-value.real());
 }
 
 Integer truncated(const Value& number) {

@@ -14,7 +14,7 @@ std::partial_ordering compare(const Value& left, const Value& right);
 bool contains(const Value& container, const Value& item);
 std::size_t length(const Value& value);
 
-enum class Relation { equal, unequal, less, at_most, greater, at_least };
+enum class Relation { equal, unequal, less, at_most, greater, at_least, in, not_in };
 
 /// A comparison operator.
 template <Relation Wanted>
@@ -25,7 +25,8 @@ Value relation(const Value& left, const Value& right) {
     case Relation::less: return std::is_lt(compare(left, right));
     case Relation::at_most: return std::is_lteq(compare(left, right));
     case Relation::greater: return std::is_gt(compare(left, right));
-    default: return std::is_gteq(compare(left, right));
+    case Relation::at_least: return std::is_gteq(compare(left, right));
+    default: return contains(right, left) == (Wanted == Relation::in);
   }
 }
 
@@ -55,7 +56,6 @@ Value divide(const Value& left, const Value& right);
 Value floor_divide(const Value& left, const Value& right);
 Value modulo(const Value& left, const Value& right);
 Value power(const Value& left, const Value& right);
-Value negate(const Value& value);
 
 /// Rounds a number toward zero.
 std::int64_t truncated(const Value& number);

@@ -195,6 +195,7 @@ Text repr(const Value& value) {
 Value escape_html(const Value& value) {
   if (value.is_markup()) return value;
   const Value string = to_string(value);
+  spend(string.text().size());
   Text out;
   for (const char byte : string.text()) {
     switch (byte) {
