@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace troupe::cpu {
+
+/// Zeroed memory on huge pages where the system allows. It takes no RAM until it is written.
+class Memory {
+ public:
+  explicit Memory(std::size_t bytes);
+
+  char* data() const { return data_; }
+
+  /// Gives the whole pages within a range back to the system.
+  void discard(std::size_t offset, std::size_t bytes) const;
+
+ private:
+  struct Unmap {
+    std::size_t bytes;
+    void operator()(void* address) const;
+  };
+  std::unique_ptr<void, Unmap> mapping_;
+  char* data_;
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,130 @@
+// Part of tiers.cpp: the KV cache's writer and flash-style attention over its pages.
+
+template <class Stored>
+void store_as(const float* values, std::size_t count, Stored* output, std::size_t output_stride) {
+  for_each_vector(count, [&](auto tag, std::size_t index) HWY_ATTR {
+    const hn::Rebind<Stored, decltype(tag)> stored_tag;
+    Stored stored[lanes];
+    if constexpr (std::is_same_v<Stored, float>) {
+      hn::StoreU(hn::LoadU(tag, values + index), stored_tag, stored);
+    } else {
+      hn::StoreU(hn::DemoteTo(stored_tag, hn::LoadU(tag, values + index)), stored_tag, stored);
+    }
+    for (std::size_t lane = 0; lane < hn::Lanes(tag); ++lane) {
+      output[(index + lane) * output_stride] = stored[lane];
+    }
+  });
+}
+
+template <class Stored>
+void store_kv_as(const float* key, const float* value, const KvHead& kv, std::size_t page,
+                 std::size_t slot) {
+  const std::size_t value_row = slot * round_up(kv.size, kv_row_multiple);
+  store_as(key, kv.size, reinterpret_cast<Stored*>(kv.keys(page)) + slot, page_tokens);
+  store_as(value, kv.size, reinterpret_cast<Stored*>(kv.values(page)) + value_row, 1);
+}
+
+void store_kv(const float* key, const float* value, const KvHead& kv, std::size_t page,
+              std::size_t slot) {
+  if (kv.type == DType::f32) return store_kv_as<float>(key, value, kv, page, slot);
+  store_kv_as<hwy::float16_t>(key, value, kv, page, slot);
+}
+
+/// The online softmax of one query.
+struct Softmax {
+  Vector totals;
+  float peak;
+};
+
+/// Turns one page's scores into weights, with 0 outside [begin, end), and rescales the sums over
+/// earlier pages if the peak rises.
+HWY_INLINE void weigh_page(float* scores, std::size_t begin, std::size_t end, Softmax& softmax,
+                           float* sums, std::size_t width) {
+  constexpr float masked = std::numeric_limits<float>::lowest();
+  if (begin >= end) {
+    std::fill_n(scores, page_tokens, 0.0F);
+    return;
+  }
+  std::fill(scores, scores + begin, masked);
+  std::fill(scores + end, scores + page_tokens, masked);
+  Vector peaks = hn::Set(floats, softmax.peak);
+  for (std::size_t key = 0; key < page_tokens; key += lanes) {
+    peaks = hn::Max(peaks, hn::LoadU(floats, scores + key));
+  }
+  peaks = hn::MaxOfLanes(floats, peaks);
+  if (hn::GetLane(peaks) > softmax.peak) {
+    const Vector decay = exp_weight(floats, hn::Sub(hn::Set(floats, softmax.peak), peaks));
+    for (std::size_t index = 0; index < width; index += lanes) {
+      hn::StoreU(hn::Mul(hn::LoadU(floats, sums + index), decay), floats, sums + index);
+    }
+    softmax = {hn::Mul(softmax.totals, decay), hn::GetLane(peaks)};
+  }
+  Vector totals = softmax.totals;
+  for (std::size_t key = 0; key < page_tokens; key += lanes) {
+    const Vector weights = exp_weight(floats, hn::Sub(hn::LoadU(floats, scores + key), peaks));
+    hn::StoreU(weights, floats, scores + key);
+    totals = hn::Add(totals, weights);
+  }
+  softmax.totals = totals;
+}
+
+template <class Format>
+void attend_as(const AttentionTask& task, float* scratch) {
+  const std::size_t size = task.kv.size;
+  const std::size_t width = round_up(size, kv_row_multiple);
+  const std::size_t count = task.tokens * task.heads;
+  const FloatRows queries{scratch, width};
+  const FloatRows sums{queries.row(count), width};
+  const FloatRows scores{sums.row(count), page_tokens};
+  const auto head_of = [&](FloatRows rows, std::size_t query) {
+    return rows.row(query / task.heads) + query % task.heads * size;
+  };
+  const auto first_key = [&](std::size_t position) {
+    return task.window == 0 ? 0 : position + 1 - std::min(position + 1, task.window);
+  };
+  const auto copy_scaled = [&](const float* from, float scale, float* to) HWY_ATTR {
+    for_each_vector(size, [&](auto tag, std::size_t index) HWY_ATTR {
+      hn::StoreU(hn::Mul(hn::LoadU(tag, from + index), hn::Set(tag, scale)), tag, to + index);
+    });
+  };
+
+  Softmax softmax[max_task_queries];
+  std::fill_n(sums.data, count * width, 0.0F);
+  for (std::size_t query = 0; query < count; ++query) {
+    copy_scaled(head_of(task.queries, query), task.scale, queries.row(query));
+    softmax[query] = {hn::Zero(floats), std::numeric_limits<float>::lowest()};
+  }
+
+  const std::size_t end_position = task.first_position + task.tokens;
+  for (std::size_t start = first_key(task.first_position) / page_tokens * page_tokens;
+       start < end_position; start += page_tokens) {
+    const std::size_t page = task.pages[start / page_tokens];
+    const auto slot = [&](std::size_t key) {
+      return std::clamp(key, start, start + page_tokens) - start;
+    };
+    // Slots past the task's last token may hold another sequence's values, so none is summed.
+    const std::size_t keys = slot(end_position);
+    multiply_plain<Format>(
+        {reinterpret_cast<char*>(queries.data), width * sizeof(float), task.kv.keys(page),
+         page_tokens * Format::column_bytes, size, scores, false},
+        count, round_up(keys, kv_row_multiple));
+    for (std::size_t position = task.first_position, query = 0; query < count; ++position) {
+      for (std::size_t head = 0; head < task.heads; ++head, ++query) {
+        weigh_page(scores.row(query), slot(first_key(position)), slot(position + 1), softmax[query],
+                   sums.row(query), width);
+      }
+    }
+    multiply_plain<Format>({reinterpret_cast<char*>(scores.data), page_tokens * sizeof(float),
+                            task.kv.values(page), width * Format::column_bytes, keys, sums, true},
+                           count, width);
+  }
+
+  for (std::size_t query = 0; query < count; ++query) {
+    copy_scaled(sums.row(query), 1 / lane_sum(softmax[query].totals), head_of(task.output, query));
+  }
+}
+
+void attend(const AttentionTask& task, float* scratch) {
+  if (task.kv.type == DType::f32) return attend_as<F32Format>(task, scratch);
+  attend_as<F16Format>(task, scratch);
+}
