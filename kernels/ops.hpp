@@ -68,8 +68,6 @@ struct RotaryOp {
   std::vector<float> frequencies;
   float scale;
   BufferId output;
-
-  bool operator==(const RotaryOp&) const = default;
 };
 
 /// What a MatmulOp does with the results of its projections.

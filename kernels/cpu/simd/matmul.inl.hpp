@@ -23,7 +23,8 @@ struct Tile {
 template <class Format, std::size_t Rows, std::size_t Vectors, bool Prefetch = false>
 HWY_NOINLINE void multiply_tile(const Tile& tile) {
   constexpr std::size_t vector_bytes = lanes * Format::column_bytes;
-  constexpr std::size_t step_lines = ceil_div(Vectors * vector_bytes, cache_line_bytes);
+  [[maybe_unused]] constexpr std::size_t step_lines =
+      ceil_div(Vectors * vector_bytes, cache_line_bytes);
   const std::size_t input_stride = tile.input_stride_bytes;
   const std::size_t panel_stride = tile.panel_stride_bytes;
   const std::size_t step_bytes = tile.step_bytes;
@@ -49,8 +50,7 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   do {
     if constexpr (Prefetch) {
       TROUPE_UNROLL
-      for (std::size_t line = 0; line < ceil_div(Vectors * vector_bytes, cache_line_bytes);
-           ++line) {
+      for (std::size_t line = 0; line < step_lines; ++line) {
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += prefetch_advance;
       }

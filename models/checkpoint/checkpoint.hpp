@@ -1,0 +1,37 @@
+#pragma once
+
+#include "models/checkpoint/safetensors.hpp"
+#include "models/files/mapped_file.hpp"
+#include "models/program.hpp"
+
+namespace troupe {
+
+/// The folder with a checkpoint's config and tokenizer, given that folder or a file in it.
+std::filesystem::path checkpoint_folder(const std::filesystem::path& path);
+
+/// The mapped tensors of a checkpoint.
+class Checkpoint {
+ public:
+  /// `path` is a folder, a safetensors file or an index.
+  explicit Checkpoint(const std::filesystem::path& path);
+
+  bool has(std::string_view name) const { return tensors_.contains(name); }
+  TensorRef tensor(std::string_view name) const;
+  std::string_view bytes(std::string_view name) const { return stored(name).bytes; }
+  bool are_equal(std::string_view first, std::string_view second) const;
+
+  /// Refuses a tensor of the wrong shape, and one that the model would leave unused.
+  void check_against(const std::vector<TensorSpec>& needed,
+                     bool (*may_ignore)(std::string_view name)) const;
+
+ private:
+  const StoredTensor& stored(std::string_view name) const;
+  void add_file(const std::filesystem::path& file);
+  void add_indexed_files(const std::filesystem::path& index);
+
+  std::filesystem::path path_;
+  std::vector<MappedFile> files_;
+  StoredTensors tensors_;
+};
+
+}  // namespace troupe

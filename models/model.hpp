@@ -1,0 +1,21 @@
+#pragma once
+
+#include "kernels/token.hpp"
+#include "models/checkpoint/checkpoint.hpp"
+#include "models/sampling.hpp"
+
+namespace troupe {
+
+/// A checkpoint, read and checked. It holds no copy of the weights.
+struct Model {
+  Checkpoint checkpoint;
+  ModelSpec spec;
+  std::vector<Token> end_tokens;
+  /// What generation_config.json suggests.
+  Sampling sampling;
+};
+
+/// `path` is a checkpoint's folder, or its weights file or index.
+Model load_model(const std::filesystem::path& path);
+
+}  // namespace troupe
