@@ -1,0 +1,3 @@
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+troupe_folder(engine PUBLIC troupe_models PRIVATE PkgConfig::xxhash)

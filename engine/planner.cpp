@@ -1,0 +1,159 @@
+#include "engine/planner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "kernels/arithmetic.hpp"
+#include "kernels/cost.hpp"
+#include "kernels/error.hpp"
+#include "models/program.hpp"
+
+namespace troupe {
+namespace {
+
+// What a node process needs besides its shards: code, threads and messages in flight.
+constexpr std::uint64_t process_bytes = 128 << 20;
+// A context that shrinks to fit memory stops being useful below this.
+constexpr std::uint32_t least_context = 256;
+// Stages overlap in prefill, so that is where their balance counts.
+constexpr StepShape typical_step{.first_position = 256, .rows = 64, .scored_rows = 0};
+constexpr double any_time = std::numeric_limits<double>::infinity();
+
+/// The highest value in [low, high] that passes, given that `low` does and that passing is
+/// monotone.
+template <class Passes>
+std::uint32_t highest_passing(std::uint32_t low, std::uint32_t high, Passes passes) {
+  while (low < high) {
+    const std::uint32_t middle = high - (high - low) / 2;
+    if (passes(middle)) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+class Splitter {
+ public:
+  Splitter(const ModelSpec& model, std::span<const NodeReport> nodes, std::uint32_t sequences)
+      : model_(model), nodes_(nodes), sequences_(sequences) {}
+
+  /// Lets each node in turn take as many blocks as it can hold and compute in `stage_s`.
+  std::optional<Plan> fill(std::uint32_t context, double stage_s) {
+    const std::uint64_t pages = kv_pages(context);
+    if (pages > UINT32_MAX) return std::nullopt;
+    Plan plan{{}, context, static_cast<std::uint32_t>(pages)};
+    std::map<std::string, std::uint64_t> taken;
+    const std::uint32_t blocks = whole_model(model_).end_block;
+    std::uint32_t first = 0;
+    for (std::uint32_t index = 0; index < nodes_.size(); ++index) {
+      const NodeReport& node = nodes_[index];
+      std::uint64_t& pool_taken = taken[node.device.memory_pool] += process_bytes;
+      const auto fits = [&](std::uint32_t end) {
+        const Needs& needs = needs_of({first, end});
+        const std::uint64_t bytes = needs.footprint.total_bytes(pages);
+        return bytes <= node.limit_bytes && pool_taken + bytes <= node.device.free_bytes &&
+               needs.flops <= stage_s * node.device.flops_per_s;
+      };
+      const auto later_nodes = static_cast<std::uint32_t>(nodes_.size() - index - 1);
+      const std::uint32_t end =
+          later_nodes == 0 ? blocks : highest_passing(first + 1, blocks - later_nodes, fits);
+      if (!fits(end)) return std::nullopt;
+      const Footprint& footprint = needs_of({first, end}).footprint;
+      pool_taken += footprint.total_bytes(pages);
+      plan.shards.push_back({index, {first, end}, footprint.weight_bytes});
+      first = end;
+    }
+    return plan;
+  }
+
+  /// No stage can take longer than the whole model on the slowest node.
+  double longest_stage_s() {
+    double slowest = any_time;
+    for (const NodeReport& node : nodes_) slowest = std::min(slowest, node.device.flops_per_s);
+    const std::uint32_t blocks = whole_model(model_).end_block;
+    return 2 * needs_of({0, blocks - 1}).flops / slowest;
+  }
+
+  [[noreturn]] void fail_for_memory(std::uint32_t context) {
+    const auto megabytes = [](std::uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
+    const Footprint& whole = needs_of(whole_model(model_)).footprint;
+    std::vector<std::string> offers;
+    for (const NodeReport& node : nodes_) {
+      const auto shared =
+          std::ranges::count(nodes_, node.device.memory_pool,
+                             [](const auto& other) { return other.device.memory_pool; });
+      offers.push_back(
+          node.limit_bytes < node.device.free_bytes
+              ? fmt::format("{} is limited to {} MB", node.name, megabytes(node.limit_bytes))
+              : fmt::format("{} has {} MB free{}", node.name, megabytes(node.device.free_bytes),
+                            shared > 1 ? " (shared)" : ""));
+    }
+    fail(
+        "too little memory: the model needs {} MB for weights, {} MB for a context of {} and up to "
+        "{} MB of scratch per node, but {}; add a node, free memory or lower --context",
+        megabytes(whole.weight_bytes), megabytes(whole.page_bytes * kv_pages(context)), context,
+        megabytes(whole.scratch_bytes), fmt::to_string(fmt::join(offers, ", ")));
+  }
+
+ private:
+  struct Needs {
+    Footprint footprint;
+    double flops;
+  };
+
+  std::uint64_t kv_pages(std::uint32_t context) const {
+    return ceil_div(context, page_tokens) * sequences_;
+  }
+
+  const Needs& needs_of(ShardSpec shard) {
+    const auto [entry, is_new] = needs_.try_emplace({shard.first_block, shard.end_block});
+    if (is_new) {
+      const OpList list = lower(model_, shard).list;
+      entry->second = {footprint_of(list), cost_of(list, typical_step).flops};
+    }
+    return entry->second;
+  }
+
+  const ModelSpec& model_;
+  std::span<const NodeReport> nodes_;
+  std::uint32_t sequences_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Needs> needs_;
+};
+
+}  // namespace
+
+Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, Workload workload) {
+  if (nodes.empty() || nodes.size() > model.blocks.size()) {
+    fail("{} nodes cannot share a model of {} blocks; use 1 to {} nodes", nodes.size(),
+         model.blocks.size(), model.blocks.size());
+  }
+  if (workload.context > model.context) {
+    fail("a context of {} is longer than the model's {}", workload.context, model.context);
+  }
+  Splitter splitter(model, nodes, workload.sequences);
+  const std::uint32_t most = workload.context != 0 ? workload.context : model.context;
+  const std::uint32_t least = workload.context != 0 ? most : std::min(most, least_context);
+  const auto fits = [&](std::uint32_t context) {
+    return splitter.fill(context, any_time).has_value();
+  };
+  if (!fits(least)) splitter.fail_for_memory(least);
+  const std::uint32_t context = fits(most) ? most : highest_passing(least, most, fits);
+
+  Plan best = *splitter.fill(context, any_time);
+  double too_short_s = 0;
+  double enough_s = splitter.longest_stage_s();
+  for (int halving = 0; halving < 30; ++halving) {
+    const double stage_s = (too_short_s + enough_s) / 2;
+    std::optional<Plan> plan = splitter.fill(context, stage_s);
+    (plan ? enough_s : too_short_s) = stage_s;
+    if (plan) best = *std::move(plan);
+  }
+  return best;
+}
+
+}  // namespace troupe

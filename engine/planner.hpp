@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/device.hpp"
+#include "models/spec.hpp"
+
+namespace troupe {
+
+/// What a node offers.
+struct NodeReport {
+  std::string name;
+  std::uint32_t pid = 0;
+  DeviceInfo device;
+  /// The most that its owner allows it to use.
+  std::uint64_t limit_bytes = UINT64_MAX;
+};
+
+struct Workload {
+  /// 0 for the model's, or the most that fits.
+  std::uint32_t context = 0;
+  /// How many sequences of that length the cache must hold at once.
+  std::uint32_t sequences = 1;
+};
+
+struct ShardPlacement {
+  /// An index into the nodes.
+  std::uint32_t node = 0;
+  ShardSpec shard;
+  std::uint64_t weight_bytes = 0;
+};
+
+/// The route of a step, and the size of the cache along it.
+struct Plan {
+  std::vector<ShardPlacement> shards;
+  std::uint32_t context = 0;
+  std::uint32_t kv_pages = 0;
+};
+
+/// Gives every node consecutive blocks, in order, so that all fit in memory and the slowest stage
+/// is as fast as it can be.
+Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, Workload workload);
+
+}  // namespace troupe

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "engine/chunks.hpp"
+#include "engine/planner.hpp"
+#include "engine/step.hpp"
+
+namespace troupe {
+
+/// Rises with any change to a message.
+constexpr std::uint32_t protocol_version = 1;
+constexpr std::size_t max_message_bytes = 256 << 20;
+
+/// Coordinator to node: become mine until I go. The answer is a NodeReport, or Busy.
+struct Claim {};
+
+/// The node has another owner, or is still freeing what the last one left.
+struct Busy {};
+
+/// Coordinator to shard. Its handles are the feeder and the receiver of the shard's output.
+struct Assignment {
+  std::uint64_t plan = 0;
+  ModelSpec model;
+  ShardSpec shard;
+  std::uint32_t kv_pages = 0;
+  /// The next shard's node, as HOST:PORT. Empty if there is a link to it already.
+  std::string next_address;
+};
+
+struct WantedTensor {
+  std::uint64_t tensor = 0;
+  std::string source;
+  WeightShape shape;
+};
+
+/// Node to feeder.
+struct WeightsWanted {
+  std::vector<WantedTensor> tensors;
+};
+
+/// To the feeder: a Chunk of this size has left the queues of the node that is its handle.
+struct Credit {
+  std::uint64_t bytes = 0;
+};
+
+/// Shard to coordinator: it has its weights and its link to the next shard.
+struct ShardReady {};
+
+struct Failure {
+  std::string text;
+};
+
+using Message = std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk,
+                             Credit, ShardReady, Step, StepResult>;
+
+using Bytes = std::vector<char>;
+
+/// MessagePack: the protocol version, then [kind, [fields]].
+Bytes encode(const Message& message);
+
+/// A Chunk in the result points into `bytes`.
+Message decode(std::span<const char> bytes);
+
+}  // namespace troupe
