@@ -7,7 +7,7 @@ option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitiz
 include(cmake/toolchain.cmake)
 include(cmake/folder.cmake)
 
-foreach(folder kernels models)
+foreach(folder kernels models engine messages actors apps)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace troupe {
+
+constexpr std::uint32_t max_threads = 1024;
+
+struct NodeOptions {
+  std::string name;
+  std::string device = "auto";
+  /// 0 for every core.
+  std::uint32_t threads = 0;
+  std::uint64_t limit_bytes = UINT64_MAX;
+};
+
+}  // namespace troupe

@@ -1,0 +1,122 @@
+#include "actors/roles/node.hpp"
+
+#include <unistd.h>
+
+#include "actors/log.hpp"
+#include "actors/roles/assembler.hpp"
+#include "actors/roles/shard.hpp"
+#include "kernels/cost.hpp"
+#include "kernels/error.hpp"
+
+namespace troupe {
+
+void Node::borrow(const Handle& shard, const Handle& owner, const Handle& feeder, Program program,
+                  std::uint32_t kv_pages) {
+  if (owner != owner_)
+    return post(owner, Failure{fmt::format("node {} has another owner", options_.name)});
+  const std::uint64_t bytes = footprint_of(program.list).total_bytes(kv_pages);
+  if (bytes > options_.limit_bytes) {
+    fail("too little memory: a shard needs {} bytes and the limit is {}", bytes,
+         options_.limit_bytes);
+  }
+  Weights weights = reserve(program, feeder);
+  borrowers_.push_back({shard, std::move(program), kv_pages, std::move(weights)});
+  watch(shard, [this, shard] {
+    borrowers_.remove_if([&](const Borrower& borrower) { return borrower.shard == shard; });
+    forget_if_idle();
+    log_info(fmt::format("node {} freed a shard", options_.name));
+  });
+  lend_if_loaded();
+}
+
+void Node::take_assembled(std::uint64_t tensor) {
+  arriving_.erase(tensor);
+  lend_if_loaded();
+}
+
+void Node::refuse_tensor(std::uint64_t tensor, const std::string& text) {
+  if (arriving_.contains(tensor)) on_error(text);
+}
+
+void Node::receive(Envelope& envelope) {
+  if (std::holds_alternative<Claim>(envelope.message)) claim(envelope.sender);
+  if (const auto* chunk = std::get_if<Chunk>(&envelope.message)) pass_on(*chunk, envelope);
+}
+
+void Node::on_error(const std::string& text) {
+  const Failure failure{fmt::format("node {}: {}", options_.name, text)};
+  log_info(failure.text);
+  post(owner_, failure);
+}
+
+void Node::claim(const Handle& coordinator) {
+  if (owner_ || !borrowers_.empty()) return post(coordinator, Busy{});
+  watch(coordinator, [this] { owner_ = {}; });
+  owner_ = coordinator;
+  post(owner_, NodeReport{options_.name, static_cast<std::uint32_t>(getpid()), device_.info(),
+                          options_.limit_bytes});
+}
+
+void Node::pass_on(const Chunk& chunk, Envelope& envelope) {
+  const auto entry = arriving_.find(chunk.tensor);
+  // A duplicate that trails its tensor, or what an earlier owner sent.
+  if (entry == arriving_.end()) return post(envelope.sender, Credit{chunk.data.size()}, {self()});
+  Arriving& tensor = entry->second;
+  if (!tensor.assembler) {
+    const Held& held = held_.at(tensor.source);
+    tensor.assembler = spawn_child(std::make_unique<Assembler>(
+        self(), tensor.feeder, chunk.tensor, Assembly(tensor.source, held.shape, held.weight)));
+  }
+  post(tensor.assembler, std::move(envelope.bytes));
+}
+
+/// Finds or makes room for each weight, and asks the feeder for the new ones.
+Weights Node::reserve(const Program& program, const Handle& feeder) {
+  Weights weights;
+  std::vector<WeightShape> missing;
+  for (const TensorSpec& spec : program.tensors) {
+    const Held& held = held_[spec.tensor.source];
+    weights.push_back(held.weight);
+    if (!weights.back()) {
+      missing.push_back(spec.shape());
+    } else if (held.shape != spec.shape()) {
+      fail("two shards give tensor {} different shapes", spec.tensor.source);
+    }
+  }
+  const Weights created = device_.create_weights(missing);
+  WeightsWanted wanted;
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    if (weights[index]) continue;
+    const TensorSpec& spec = program.tensors[index];
+    weights[index] = created[wanted.tensors.size()];
+    held_[spec.tensor.source] = {spec.shape(), weights[index]};
+    arriving_[tensors_numbered_] = {spec.tensor.source, feeder};
+    wanted.tensors.push_back({tensors_numbered_++, spec.tensor.source, spec.shape()});
+  }
+  post(feeder, wanted);
+  return weights;
+}
+
+void Node::lend_if_loaded() {
+  if (!arriving_.empty()) return;
+  for (Borrower& borrower : borrowers_) {
+    if (borrower.executor) continue;
+    borrower.executor =
+        std::make_shared<Executor>(device_, borrower.program, borrower.weights, borrower.kv_pages);
+    call<Shard>(borrower.shard, [loan = Loan{borrower.executor, &runner_}](Shard& shard) {
+      shard.take_loan(loan);
+    });
+    log_info(fmt::format("node {} runs a shard of {} MB", options_.name,
+                         footprint_of(borrower.program.list).weight_bytes / 1'000'000));
+  }
+}
+
+/// The next owner may use the same names for other values, so nothing outlasts the last shard.
+void Node::forget_if_idle() {
+  if (!borrowers_.empty()) return;
+  for (const auto& [number, tensor] : arriving_) stop(tensor.assembler);
+  arriving_.clear();
+  held_.clear();
+}
+
+}  // namespace troupe

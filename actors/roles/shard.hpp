@@ -1,0 +1,34 @@
+#pragma once
+
+#include "actors/roles/node.hpp"
+
+namespace troupe {
+
+/// Runs steps through its blocks, on weights and KV that it borrows, and sends them along the
+/// route.
+class Shard final : public Role {
+ public:
+  Shard(Handle node, Handle owner) : node_(std::move(node)), owner_(std::move(owner)) {}
+
+  void take_loan(Loan loan);
+
+ private:
+  void start() override;
+  void receive(Envelope& envelope) override;
+  void on_error(const std::string& text) override;
+
+  void assign(const Assignment& assignment, const std::vector<Handle>& handles);
+  void link(const Address& next_node, int attempts_left);
+  void report_if_ready();
+  void run(Step step);
+
+  Handle node_;
+  Handle owner_;
+  Handle next_;
+  std::uint64_t plan_ = 0;
+  bool linked_ = false;
+  Loan loan_;
+  std::size_t steps_queued_ = 0;
+};
+
+}  // namespace troupe

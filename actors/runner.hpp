@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+namespace troupe {
+
+/// Runs a device's work in order, away from the actors. The simulator brings its own.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  /// A job must not throw.
+  virtual void submit(std::function<void()> job) = 0;
+};
+
+/// Runs jobs on a thread of its own, which also leads the device's thread pool.
+std::unique_ptr<Runner> make_thread_runner();
+
+}  // namespace troupe

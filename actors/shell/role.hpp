@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "actors/shell/handle.hpp"
+#include "messages/address.hpp"
+#include "messages/messages.hpp"
+
+namespace troupe {
+
+/// A message as it arrived.
+struct Envelope {
+  Message message;
+  /// What the message was decoded from. A role may move them on.
+  Bytes& bytes;
+  Handle sender;
+  std::vector<Handle> handles;
+};
+
+class Shell;
+
+/// What an actor does. A Shell runs each role as one CAF actor, and destroys it when that ends.
+/// Its handlers never block, and never run two at a time.
+class Role {
+ public:
+  virtual ~Role() = default;
+
+ protected:
+  using Action = std::function<void()>;
+  using Duration = std::chrono::milliseconds;
+  /// Gets an actor, or an empty handle and the reason.
+  using Reply = std::function<void(const Handle& actor, const std::string& problem)>;
+
+  virtual void start() {}
+  virtual void receive(Envelope& envelope) = 0;
+  /// Gets the text of anything that a handler throws.
+  virtual void on_error(const std::string& text) = 0;
+
+  Handle self() const;
+  void post(const Handle& receiver, const Message& message,
+            const std::vector<Handle>& handles = {});
+  void post(const Handle& receiver, Bytes encoded, const std::vector<Handle>& handles = {});
+  void after(Duration delay, Action action);
+  /// Calls `on_down` once the actor has ended or cannot be reached.
+  void watch(const Handle& actor, Action on_down);
+  /// Starts a role that ends with this one at the latest.
+  Handle spawn_child(std::unique_ptr<Role> role);
+  /// Links this process to another, and replies with its node actor.
+  void connect(const Address& address, Duration timeout, Reply reply);
+  /// Starts a shard beside a node, wherever that is. The shard ends with this actor.
+  void spawn_shard(const Handle& node, Duration timeout, Reply reply);
+  /// Ends another actor.
+  void stop(const Handle& actor);
+  void quit();
+
+ private:
+  friend class Shell;
+  Shell* shell_ = nullptr;
+};
+
+/// Queues a call on a role in this process. Any thread may do so. A role that has ended drops it.
+void call_role(const Handle& actor, std::function<void(Role&)> call);
+
+template <class Target, class Call>
+void call(const Handle& actor, Call function) {
+  call_role(actor, [function = std::move(function)](Role& role) mutable {
+    function(dynamic_cast<Target&>(role));
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,259 @@
+// All of CAF that Troupe uses. Its headers are slow to compile, so roles never see them.
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/io/basp_broker.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/io/network/multiplexer.hpp>
+#include <caf/send.hpp>
+#include <list>
+
+#include "actors/roles/shard.hpp"
+#include "actors/shell/system.hpp"
+#include "kernels/error.hpp"
+
+namespace troupe {
+
+struct LocalCall {
+  std::function<void(Role&)> function;
+};
+
+}  // namespace troupe
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::LocalCall)
+
+namespace troupe {
+namespace {
+
+constexpr const char* shard_type = "troupe.shard";
+
+std::string describe(const caf::error& error) {
+  if (error == caf::sec::cannot_connect_to_node) return "nothing accepts connections there";
+  if (error == caf::sec::request_timeout) return "it does not answer";
+  return "the connection failed (" + to_string(error) + ")";
+}
+
+}  // namespace
+
+/// Runs one role. Between processes there is one type of message: MessagePack bytes, which CAF
+/// copies in bulk, and the handles that go with them.
+class Shell : public caf::event_based_actor {
+ public:
+  Shell(caf::actor_config& config, std::unique_ptr<Role> role, caf::actor parent)
+      : event_based_actor(config), role_(std::move(role)), parent_(std::move(parent)) {
+    role_->shell_ = this;
+  }
+
+  caf::behavior make_behavior() override {
+    // By default a stray message or an error would end this actor, or its sender.
+    set_default_handler(caf::drop);
+    set_error_handler([](caf::error&) {});
+    set_down_handler([this](const caf::down_msg& down) { notice_down(down.source); });
+    if (parent_) watch(Handle(parent_), [this] { quit(); });
+    guarded([&] { role_->start(); });
+    return {
+        [this](Bytes& bytes, const std::vector<caf::actor>& handles) {
+          guarded([&] {
+            Envelope envelope{decode(bytes),
+                              bytes,
+                              Handle(caf::actor_cast<caf::actor>(current_sender())),
+                              {handles.begin(), handles.end()}};
+            role_->receive(envelope);
+          });
+        },
+        [this](LocalCall& call) { guarded([&] { call.function(*role_); }); },
+    };
+  }
+
+  // CAF keeps an actor for as long as anyone has its handle, which must not keep its memory.
+  void on_exit() override {
+    watched_.clear();
+    role_.reset();
+    parent_ = nullptr;
+  }
+
+  template <class Action>
+  void guarded(const Action& action) {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      role_->on_error(error.what());
+    }
+  }
+
+  void watch(const Handle& actor, Role::Action on_down) {
+    if (!actor) fail("a message lacks the actor that it should name");
+    watched_.emplace_back(actor, std::move(on_down));
+    monitor(actor.actor());
+  }
+
+  void answer(const Role::Reply& reply, const caf::strong_actor_ptr& actor,
+              const std::string& problem) {
+    guarded([&] { reply(Handle(caf::actor_cast<caf::actor>(actor)), actor ? "" : problem); });
+  }
+
+ private:
+  void notice_down(const caf::actor_addr& source) {
+    const auto entry = std::ranges::find_if(
+        watched_, [&](const auto& watched) { return watched.first.is(source.get()); });
+    if (entry == watched_.end()) return;
+    const Role::Action on_down = std::move(entry->second);
+    watched_.erase(entry);
+    guarded(on_down);
+  }
+
+  std::unique_ptr<Role> role_;
+  caf::actor parent_;
+  std::list<std::pair<Handle, Role::Action>> watched_;
+};
+
+namespace {
+
+class ShardShell : public Shell {
+ public:
+  ShardShell(caf::actor_config& config, const caf::actor& node, const caf::actor& owner)
+      : Shell(config, std::make_unique<Shard>(Handle(node), Handle(owner)), owner) {}
+};
+
+struct Config : caf::actor_system_config {
+  explicit Config(System::Mode mode) {
+    load<caf::io::middleman>();
+    add_actor_type<ShardShell, const caf::actor&, const caf::actor&>(shard_type);
+    // Decoding is a copy, which extra threads would only delay.
+    set("middleman.workers", 0);
+    set("middleman.heartbeat-interval", caf::timespan(std::chrono::seconds(1)));
+    set("middleman.connection-timeout", caf::timespan(link_timeout));
+    if (mode == System::Mode::simulated) {
+      set("scheduler.policy", caf::atom("testing"));
+      set("middleman.network-backend", caf::atom("testing"));
+      set("logger.inline-output", true);
+      return;
+    }
+    // Work stealing polls, which delays messages and takes time from the compute threads.
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 2);
+  }
+};
+
+}  // namespace
+
+Handle::Handle(const caf::actor& actor)
+    : actor_(std::make_shared<caf::actor>(actor)),
+      identity_(caf::actor_cast<caf::actor_control_block*>(actor)) {}
+
+Handle Role::self() const {
+  return Handle(caf::actor_cast<caf::actor>(shell_));
+}
+
+void Role::post(const Handle& receiver, const Message& message,
+                const std::vector<Handle>& handles) {
+  post(receiver, encode(message), handles);
+}
+
+void Role::post(const Handle& receiver, Bytes encoded, const std::vector<Handle>& handles) {
+  if (!receiver) return;
+  std::vector<caf::actor> actors;
+  actors.reserve(handles.size());
+  for (const Handle& handle : handles) actors.push_back(handle.actor());
+  shell_->send(receiver.actor(), std::move(encoded), std::move(actors));
+}
+
+void Role::after(Duration delay, Action action) {
+  shell_->delayed_send(shell_, delay, LocalCall{[action = std::move(action)](Role&) { action(); }});
+}
+
+void Role::watch(const Handle& actor, Action on_down) {
+  shell_->watch(actor, std::move(on_down));
+}
+
+Handle Role::spawn_child(std::unique_ptr<Role> role) {
+  return Handle(shell_->system().spawn<Shell>(std::move(role), self().actor()));
+}
+
+void Role::connect(const Address& address, Duration timeout, Reply reply) {
+  Shell* shell = shell_;
+  shell
+      ->request(shell->system().middleman().actor_handle(), timeout, caf::connect_atom_v,
+                address.host, address.port)
+      .then(
+          [=](const caf::node_id&, const caf::strong_actor_ptr& node,
+              const std::set<std::string>&) {
+            shell->answer(reply, node, "it is not a Troupe node");
+          },
+          [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
+}
+
+void Role::spawn_shard(const Handle& node, Duration timeout, Reply reply) {
+  Shell* shell = shell_;
+  // The middleman has no route to its own process.
+  if (node.actor().node() == shell->node()) {
+    return reply(Handle(shell->system().spawn<ShardShell>(node.actor(), self().actor())), "");
+  }
+  shell
+      ->request(shell->system().middleman().actor_handle(), timeout, caf::spawn_atom_v,
+                node.actor().node(), std::string(shard_type),
+                caf::make_message(node.actor(), self().actor()), std::set<std::string>())
+      .then(
+          [=](const caf::strong_actor_ptr& shard) {
+            shell->answer(reply, shard, "it has no shards");
+          },
+          [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
+}
+
+void Role::stop(const Handle& actor) {
+  if (actor) shell_->send_exit(actor.actor(), caf::exit_reason::kill);
+}
+
+void Role::quit() {
+  shell_->quit();
+}
+
+void call_role(const Handle& actor, std::function<void(Role&)> call) {
+  if (actor) caf::anon_send(actor.actor(), LocalCall{std::move(call)});
+}
+
+struct System::Parts {
+  explicit Parts(Mode mode) : config(mode) {}
+
+  Config config;
+  caf::actor_system system{config};
+  std::vector<Handle> roots;
+};
+
+System::System(Mode mode) : parts_(std::make_unique<Parts>(mode)) {}
+
+System::~System() {
+  stop_actors();
+}
+
+Handle System::spawn(std::unique_ptr<Role> role) {
+  return parts_->roots.emplace_back(caf().spawn<Shell>(std::move(role), caf::actor()));
+}
+
+std::uint16_t System::publish(const Handle& actor, const Address& address) {
+  // As middleman::publish, which waits for an actor and so cannot run in a simulation.
+  caf::io::middleman& middleman = caf().middleman();
+  auto doorman = middleman.backend().new_tcp_doorman(address.port, address.host.c_str(), true);
+  if (!doorman) {
+    fail("cannot listen on {}; the port is probably in use, so stop its user or choose another",
+         address.text());
+  }
+  const std::uint16_t port = (*doorman)->port();
+  caf::anon_send(middleman.named_broker<caf::io::basp_broker>(caf::atom("BASP")),
+                 caf::publish_atom_v, std::move(*doorman), port,
+                 caf::actor_cast<caf::strong_actor_ptr>(actor.actor()), std::set<std::string>());
+  return port;
+}
+
+void System::stop_actors() {
+  for (const Handle& root : parts_->roots)
+    caf::anon_send_exit(root.actor(), caf::exit_reason::kill);
+  parts_->roots.clear();
+}
+
+caf::actor_system& System::caf() {
+  return parts_->system;
+}
+
+}  // namespace troupe

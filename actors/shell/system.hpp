@@ -1,0 +1,39 @@
+#pragma once
+
+#include "actors/shell/role.hpp"
+
+namespace caf {
+class actor_system;
+}
+
+namespace troupe {
+
+/// A peer that has been silent for this long counts as dead.
+constexpr std::chrono::seconds link_timeout{10};
+
+/// A process's CAF actor system.
+class System {
+ public:
+  /// A simulated system has no threads or sockets. Its owner moves its bytes and its clock.
+  enum class Mode { real, simulated };
+
+  explicit System(Mode mode = Mode::real);
+  /// Ends every actor.
+  ~System();
+
+  Handle spawn(std::unique_ptr<Role> role);
+
+  /// Lets other processes connect to an actor. Returns the port, which matters if 0 was asked for.
+  std::uint16_t publish(const Handle& actor, const Address& address);
+
+  /// Ends the actors that spawn() started, and so all others.
+  void stop_actors();
+
+  caf::actor_system& caf();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,53 @@
+#include "apps/answer.hpp"
+
+#include <fmt/core.h>
+
+#include "apps/console.hpp"
+#include "kernels/cost.hpp"
+
+namespace troupe {
+
+Answer generate(Session& session, const Request& request, TextStream stream) {
+  Answer answer;
+  const auto emit = [&](const std::string& text) {
+    if (stream.prints) print_result(text);
+    answer.text += text;
+  };
+  const Clock::time_point start = Clock::now();
+  session.submit({request});
+  while (answer.finish == Finish::not_yet && !stream.stops.has_stopped()) {
+    Output output = session.next_output();
+    answer.finish = output.finish;
+    const double elapsed_s = seconds_between(start, Clock::now());
+    if (answer.predictions.empty()) answer.prefill_s = elapsed_s;
+    answer.decode_s = elapsed_s - answer.prefill_s;
+    for (Prediction& prediction : output.predictions) {
+      const Token token = prediction.chosen.token;
+      if (!stream.detokenizer) {
+        if (stream.prints)
+          print_result(fmt::format("{}{}", answer.predictions.empty() ? "" : ",", token));
+      } else if (output.finish != Finish::stop) {
+        emit(stream.stops.push(stream.detokenizer->push(token)));
+      }
+      answer.predictions.push_back(std::move(prediction));
+    }
+  }
+  if (stream.detokenizer) emit(stream.stops.push(stream.detokenizer->finish()));
+  emit(stream.stops.finish());
+  if (stream.stops.has_stopped()) answer.finish = Finish::stop;
+  return answer;
+}
+
+std::string speed_summary(const ModelSpec& model, std::size_t prompt_tokens, const Answer& answer) {
+  std::string line = fmt::format("prompt: {} tokens, {:.1f} tok/s", prompt_tokens,
+                                 static_cast<double>(prompt_tokens) / answer.prefill_s);
+  const std::size_t tokens = answer.predictions.size();
+  if (tokens < 2) return line;
+  const double rate = static_cast<double>(tokens - 1) / answer.decode_s;
+  const auto middle = static_cast<std::uint32_t>(prompt_tokens + tokens / 2);
+  const Cost step = cost_of(lower(model, whole_model(model)).list, {middle, 1, 1});
+  return fmt::format("{}; answer: {} tokens, {:.1f} tok/s, {:.1f} GB/s", line, tokens, rate,
+                     rate * (step.weight_bytes_read + step.kv_bytes_read) / 1e9);
+}
+
+}  // namespace troupe

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "apps/session.hpp"
+#include "engine/stop_filter.hpp"
+#include "models/tokenizer/detokenizer.hpp"
+
+namespace troupe {
+
+struct Answer {
+  std::vector<Prediction> predictions;
+  std::string text;
+  Finish finish = Finish::not_yet;
+  /// Until the first token, and from there to the last.
+  double prefill_s = 0;
+  double decode_s = 0;
+};
+
+/// Turns a request's tokens into text as they come.
+struct TextStream {
+  /// Without one there is no text, and the token ids are printed.
+  std::optional<Detokenizer> detokenizer;
+  StopFilter stops;
+  bool prints;
+};
+
+/// Runs a request until it ends, or until a stop string, after which the caller must cancel it.
+Answer generate(Session& session, const Request& request, TextStream stream);
+
+/// The closing line: tokens per second, and the memory traffic that decoding amounts to.
+std::string speed_summary(const ModelSpec& model, std::size_t prompt_tokens, const Answer& answer);
+
+}  // namespace troupe

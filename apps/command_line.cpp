@@ -1,0 +1,175 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+
+#include "apps/cluster_file.hpp"
+#include "apps/options.hpp"
+#include "engine/batcher.hpp"
+#include "engine/step.hpp"
+#include "kernels/error.hpp"
+#include "kernels/ops.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr std::uint32_t max_local_nodes = 256;
+
+/// CLI11's own conversion reads "010" as octal, and wraps a negative number into an unsigned one.
+template <class Number>
+Number parse_number(std::string_view flag, std::string_view text, Number least, Number most) {
+  Number value{};
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), value);
+  if (problem != std::errc() || end != text.end() || !(value >= least && value <= most)) {
+    throw UsageError(fmt::format("{} is \"{}\", but must be a {}number from {} to {}", flag, text,
+                                 std::is_integral_v<Number> ? "whole " : "", least, most));
+  }
+  return value;
+}
+
+template <class Number, class Target>
+CLI::Option* add_number(CLI::App& app, const char* flag, Target& target, Number least, Number most,
+                        const char* help) {
+  const auto store = [=, &target](const std::string& text) {
+    target = parse_number(flag, text, least, most);
+  };
+  return app.add_option_function<std::string>(flag, store, help)
+      ->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+template <class Target>
+CLI::Option* add_count(CLI::App& app, const char* flag, Target& target, const char* help,
+                       std::uint32_t most = INT32_MAX, std::uint32_t least = 1) {
+  return add_number(app, flag, target, least, most, help);
+}
+
+CLI::Option* add_text(CLI::App& app, const char* flag, std::optional<std::string>& target,
+                      const char* help) {
+  return app.add_option_function<std::string>(
+      flag, [&](const std::string& text) { target = text; }, help);
+}
+
+void add_model(CLI::App& app, ModelCommand& command) {
+  app.add_option("MODEL", command.model, "A checkpoint folder or file, or a Hugging Face name")
+      ->required();
+  app.add_flag("--json", command.json, "Print the result as JSON");
+}
+
+void add_placement(CLI::App& app, Placement& placement) {
+  auto* nodes = add_count(app, "--nodes", placement.nodes, "Start N local workers as one pipeline",
+                          max_local_nodes);
+  auto* device = app.add_option("--device", placement.device, "auto or cpu");
+  auto* threads =
+      add_count(app, "--threads", placement.threads, "Compute threads per node", max_threads);
+  app.add_option("--cluster", placement.cluster_file,
+                 "Use the running nodes that a TOML file lists")
+      ->type_name("FILE")
+      ->excludes(nodes, device, threads);
+  add_count(app, "--context", placement.context,
+            "Context length; by default the model's, or the most that fits");
+  add_count(app, "--prefill-chunk", placement.prefill_chunk, "The most prompt tokens in one step");
+}
+
+void add_scoring(CLI::App& app, ScoreCommand& command, const char* text_name) {
+  add_model(app, command);
+  auto* text = add_text(app, text_name, command.text, "The text, or - for stdin");
+  const auto store_ids = [&](const std::string& list) {
+    for (std::string& id : CLI::detail::split(list, ',')) {
+      command.token_ids.push_back(
+          parse_number<Token>("--token-ids", CLI::detail::trim(id), 0, INT32_MAX));
+    }
+  };
+  app.add_option_function<std::string>("--token-ids", store_ids,
+                                       "Token ids in place of text, used as given")
+      ->type_name("1,2,3")
+      ->excludes(text);
+  add_count(app, "--top-logprobs", command.top_logprobs, "Also report the N likeliest tokens",
+            max_top_logprobs, 0);
+  add_placement(app, command.placement);
+}
+
+void add_run(CLI::App& app, RunCommand& command) {
+  add_scoring(app, command, "PROMPT");
+  auto* raw = app.add_flag("--raw", command.raw, "Continue the prompt, with no chat template");
+  add_text(app, "--system", command.system, "The system message")
+      ->excludes(raw)
+      ->excludes("--token-ids");
+  add_count(app, "--max-tokens", command.max_tokens, "Stop after N tokens");
+  add_number(app, "--temperature", command.temperature, 0.0F, 1000.0F, "0 is greedy");
+  add_count(app, "--top-k", command.top_k, "Sample among the N likeliest tokens; 0 for all",
+            INT32_MAX, 0);
+  add_number(app, "--top-p", command.top_p, 0.0F, 1.0F,
+             "Sample among the likeliest that add up to X");
+  add_number(app, "--min-p", command.min_p, 0.0F, 1.0F, "Drop tokens below X times the likeliest");
+  add_number(app, "--repetition-penalty", command.repetition_penalty, 0.001F, 1000.0F, "1 is none");
+  add_number<std::uint64_t>(app, "--seed", command.seed, 0, UINT64_MAX, "Repeats a sampled answer");
+  app.add_option("--stop", command.stops, "End before this text; may be repeated")
+      ->allow_extra_args(false);
+  app.add_flag("--ignore-eos", command.ignore_eos, "Go on past the model's end tokens");
+}
+
+void add_tokenize(CLI::App& app, TokenizeCommand& command) {
+  add_model(app, command);
+  add_text(app, "TEXT", command.text, "The text, or - for stdin");
+  app.add_flag("--chat", command.chat, "TEXT is a JSON list of messages");
+}
+
+void add_bench(CLI::App& app, BenchCommand& command) {
+  add_model(app, command);
+  add_count(app, "--prompt-tokens", command.prompt_tokens, "Prompt length (512)");
+  add_count(app, "--gen-tokens", command.gen_tokens, "Tokens to generate (64)");
+  add_count(app, "--concurrency", command.concurrency, "Sequences at once (1)", max_sequences);
+  add_count(app, "--repeat", command.repeat, "Report the medians of N runs (1)", 1000);
+  add_placement(app, command.placement);
+}
+
+void add_node(CLI::App& app, NodeCommand& command) {
+  auto* name = app.add_option("--name", command.name, "Which node of the cluster file this is");
+  auto* config = app.add_option("--config", command.config_file, "A cluster file")
+                     ->type_name("FILE")
+                     ->needs(name);
+  app.add_option("--listen", command.listen, "Listen here; port 0 takes a free one")
+      ->type_name("HOST:PORT")
+      ->excludes(config);
+  add_text(app, "--device", command.device, "auto or cpu");
+  add_count(app, "--threads", command.threads, "Compute threads", max_threads);
+  const auto store_size = [&](const std::string& text) { command.memory_bytes = parse_size(text); };
+  app.add_option_function<std::string>("--memory", store_size,
+                                       "The most memory to use, such as 8GB")
+      ->type_name("SIZE");
+  app.add_flag("--quiet", command.quiet, "Log nothing");
+}
+
+}  // namespace
+
+std::optional<Command> parse_command_line(int count, const char* const* arguments) {
+  CLI::App app("Serves one language model from several machines.", "troupe");
+  app.set_version_flag("--version", "troupe " TROUPE_VERSION);
+  app.require_subcommand(0, 1);
+  std::optional<Command> chosen;
+  const auto add_command = [&]<class Parsed>(const char* name, const char* help,
+                                             void (*add)(CLI::App&, Parsed&)) {
+    const auto command = std::make_shared<Parsed>();
+    add(*app.add_subcommand(name, help)->callback([&chosen, command] { chosen = *command; }),
+        *command);
+  };
+  add_command("run", "Generate; no prompt on a terminal starts a chat", add_run);
+  add_command(
+      "score", "Log-probability of each token of a text, and its perplexity",
+      +[](CLI::App& score, ScoreCommand& command) { add_scoring(score, command, "TEXT"); });
+  add_command("tokenize", "Print a text's token ids", add_tokenize);
+  add_command("bench", "Measure speed, beside the hardware's limit", add_bench);
+  add_command("node", "Run a worker", add_node);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    throw UsageError(error.what());
+  }
+  if (!chosen) throw UsageError("give a command: run, score, tokenize, bench or node");
+  return chosen;
+}
+
+}  // namespace troupe

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <random>
+
+#include "apps/commands/commands.hpp"
+#include "apps/console.hpp"
+#include "apps/inputs.hpp"
+#include "apps/report.hpp"
+#include "kernels/cost.hpp"
+#include "kernels/error.hpp"
+
+namespace troupe {
+namespace {
+
+struct Timing {
+  double prefill_s = 0;
+  double decode_tok_s = 0;
+  double total_s = 0;
+};
+
+/// Prefill lasts until every sequence has its first token. Decode is what is generated from then
+/// on.
+Timing time_requests(Session& session, std::uint32_t sequences, std::uint32_t prompt_tokens,
+                     std::uint32_t gen_tokens) {
+  std::mt19937 random(1);
+  std::vector<Request> requests;
+  for (SequenceId sequence = 0; sequence < sequences; ++sequence) {
+    session.clear(sequence);
+    Request& request =
+        requests.emplace_back(Request{sequence, std::vector<Token>(prompt_tokens), gen_tokens});
+    for (Token& token : request.prompt)
+      token = static_cast<Token>(random() % session.model().spec.vocabulary);
+  }
+  const Clock::time_point start = Clock::now();
+  session.submit(std::move(requests));
+
+  Timing timing;
+  std::vector<bool> started(sequences);
+  std::size_t in_prefill = sequences;
+  double decoded = 0;
+  for (std::size_t running = sequences; running > 0;) {
+    const Output output = session.next_output();
+    timing.total_s = seconds_between(start, Clock::now());
+    if (in_prefill == 0) ++decoded;
+    if (!started[output.sequence] && --in_prefill == 0) timing.prefill_s = timing.total_s;
+    started[output.sequence] = true;
+    if (output.finish != Finish::not_yet) --running;
+  }
+  if (decoded > 0) timing.decode_tok_s = decoded / (timing.total_s - timing.prefill_s);
+  return timing;
+}
+
+double median(std::vector<Timing> timings, double Timing::*figure) {
+  std::ranges::sort(timings, {}, figure);
+  return (timings[(timings.size() - 1) / 2].*figure + timings[timings.size() / 2].*figure) / 2;
+}
+
+/// Adds the arithmetic and the memory traffic that the measured rates amount to.
+void add_work(const BenchCommand& command, const OpList& list, std::size_t stages,
+              BenchFigures& figures) {
+  const Cost prefill = cost_of(list, {0, command.prompt_tokens, 1});
+  figures.prefill_gflop_s = figures.prefill_tok_s * prefill.flops / command.prompt_tokens / 1e9;
+  const Cost decode = cost_of(list, {command.prompt_tokens + command.gen_tokens / 2, 1, 1});
+  // The sequences of one step share one pass over the weights.
+  const double batch =
+      std::max(1.0, static_cast<double>(command.concurrency) / static_cast<double>(stages));
+  figures.decode_gb_s =
+      figures.decode_tok_s * (decode.weight_bytes_read / batch + decode.kv_bytes_read) / 1e9;
+}
+
+void print_table(const BenchFigures& figures) {
+  std::string table = fmt::format("load     {:9.2f} s      {:7.2f} GB/s\n", figures.load_s,
+                                  static_cast<double>(figures.weight_bytes) / figures.load_s / 1e9);
+  const auto add_row = [&](const char* name, double rate, double work, const char* unit,
+                           double limit) {
+    if (rate == 0) return;
+    table += fmt::format("{:8} {:9.1f} tok/s  {:7.1f} {:8} {:3.0f}% of this machine's {:.1f}\n",
+                         name, rate, work, unit, 100 * work / limit, limit);
+  };
+  add_row("prefill", figures.prefill_tok_s, figures.prefill_gflop_s, "GFLOP/s",
+          figures.peak_gflop_s);
+  add_row("decode", figures.decode_tok_s, figures.decode_gb_s, "GB/s", figures.read_gb_s);
+  print_result(table + fmt::format("total    {:9.2f} s\n", figures.total_s));
+}
+
+}  // namespace
+
+void execute(const BenchCommand& command) {
+  const auto model =
+      std::make_shared<const Model>(load_model(fetch_model(command.model, ModelParts::all)));
+  Placement placement = command.placement;
+  const std::uint32_t length = command.prompt_tokens + command.gen_tokens;
+  if (placement.context == 0) placement.context = std::min(length, model->spec.context);
+  if (length > placement.context) {
+    fail("--prompt-tokens and --gen-tokens add up to {}, but the context holds {}", length,
+         placement.context);
+  }
+
+  const OpList list = lower(model->spec, whole_model(model->spec)).list;
+  BenchFigures figures;
+  std::uint32_t threads = 0;
+  {
+    Session session(model, placement, command.concurrency);
+    time_requests(session, 1, std::min(command.prompt_tokens, 16U),
+                  std::min(command.gen_tokens, 2U));
+    std::vector<Timing> timings(command.repeat);
+    for (Timing& timing : timings) {
+      timing =
+          time_requests(session, command.concurrency, command.prompt_tokens, command.gen_tokens);
+    }
+    figures = {.load_s = session.load_s(),
+               .prefill_tok_s = 1.0 * command.prompt_tokens * command.concurrency /
+                                median(timings, &Timing::prefill_s),
+               .decode_tok_s = median(timings, &Timing::decode_tok_s),
+               .total_s = median(timings, &Timing::total_s),
+               .weight_bytes = session.weight_bytes()};
+    add_work(command, list, session.planned().plan.shards.size(), figures);
+    for (const NodeReport& node : session.planned().nodes) threads += node.device.threads;
+  }
+
+  threads = std::min(threads, open_device(placement.device, 0)->info().threads);
+  const DeviceLimits limits = open_device(placement.device, threads)->measure_limits(list.kv_type);
+  figures.peak_gflop_s = limits.flops_per_s / 1e9;
+  figures.read_gb_s = limits.read_bytes_per_s / 1e9;
+  (command.json ? print_bench_json : print_table)(figures);
+}
+
+}  // namespace troupe

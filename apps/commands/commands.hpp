@@ -1,0 +1,13 @@
+#pragma once
+
+#include "apps/options.hpp"
+
+namespace troupe {
+
+void execute(const RunCommand& command);
+void execute(const ScoreCommand& command);
+void execute(const TokenizeCommand& command);
+void execute(const BenchCommand& command);
+void execute(const NodeCommand& command);
+
+}  // namespace troupe

@@ -1,0 +1,135 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <iostream>
+#include <random>
+
+#include "apps/commands/commands.hpp"
+#include "apps/console.hpp"
+#include "apps/conversation.hpp"
+#include "apps/inputs.hpp"
+#include "apps/report.hpp"
+#include "apps/signals.hpp"
+#include "kernels/error.hpp"
+
+namespace troupe {
+namespace {
+
+/// The request, but for its prompt.
+Request request_for(const RunCommand& command, const Model& model) {
+  Sampling sampling = model.sampling;
+  // Asking for a way to sample is asking to sample, even if the checkpoint's default is greedy.
+  if (sampling.temperature == 0 && (command.top_k || command.top_p || command.min_p))
+    sampling.temperature = 1;
+  sampling.temperature = command.temperature.value_or(sampling.temperature);
+  sampling.top_k = command.top_k.value_or(sampling.top_k);
+  sampling.top_p = command.top_p.value_or(sampling.top_p);
+  sampling.min_p = command.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = command.repetition_penalty.value_or(sampling.repetition_penalty);
+  sampling.seed = command.seed.value_or(std::random_device()());
+  if (sampling.temperature > 0 && !command.seed) {
+    print_note(fmt::format("sampling at temperature {} with --seed {}", sampling.temperature,
+                           sampling.seed));
+  }
+  return {.max_tokens = command.max_tokens,
+          .top_logprobs = command.top_logprobs,
+          .sampling = sampling,
+          .end_tokens = command.ignore_eos ? std::vector<Token>() : model.end_tokens};
+}
+
+void answer_once(const RunCommand& command, const Inputs& inputs) {
+  Request request = request_for(command, *inputs.model);
+  request.prompt = command.token_ids;
+  std::optional<ChatTemplate> chat_template;
+  if (request.prompt.empty()) {
+    if (!command.raw) {
+      chat_template =
+          command.system ? require_chat_template(inputs.folder) : ChatTemplate::load(inputs.folder);
+      if (!chat_template) print_note("the model has no chat template, so it continues the prompt");
+    }
+    const std::string text = read_input(command.text);
+    request.prompt =
+        chat_template
+            ? Conversation(*chat_template, *inputs.tokenizer, command.system).prompt_for(text)
+            : inputs.tokenizer->encode(text, true);
+  }
+  inputs.check(request);
+  TextStream stream{{}, StopFilter(command.stops), !command.json};
+  if (inputs.tokenizer) {
+    stream.detokenizer.emplace(*inputs.tokenizer,
+                               chat_template ? std::span<Token>() : request.prompt);
+  } else if (!command.stops.empty()) {
+    fail("--stop needs text, but {} has no tokenizer.json", inputs.folder.string());
+  }
+
+  Session session(inputs.model, command.placement);
+  const Answer answer = generate(session, request, std::move(stream));
+  if (command.json) {
+    print_run_json(session, request.prompt, answer);
+  } else {
+    print_result("\n");
+  }
+  if (answer.finish == Finish::length && answer.predictions.size() < command.max_tokens) {
+    print_note("the answer ends here because the context is full");
+  }
+  print_note(speed_summary(inputs.model->spec, request.prompt.size(), answer));
+}
+
+Answer answer_turn(Session& session, const Request& request, TextStream stream) {
+  Answer answer;
+  std::atomic<int> cancels = 0;
+  const auto cancel = [&] {
+    ++cancels;
+    session.cancel(request.sequence);
+  };
+  {
+    const InterruptCatcher catcher(cancel);
+    answer = generate(session, request, std::move(stream));
+  }
+  // Each cancel is answered once, and after the last answer this turn has no more output.
+  cancel();
+  if (answer.finish == Finish::cancelled) --cancels;
+  while (cancels > 0) cancels -= session.next_output().finish == Finish::cancelled ? 1 : 0;
+  return answer;
+}
+
+void chat(const RunCommand& command, const Inputs& inputs) {
+  Conversation conversation(require_chat_template(inputs.folder), *inputs.tokenizer,
+                            command.system);
+  Request request = request_for(command, *inputs.model);
+  const StopFilter stops(command.stops);
+  Session session(inputs.model, command.placement);
+  print_note("/clear starts over, Ctrl-C stops an answer, Ctrl-D quits");
+  for (std::string line; std::cerr << "\n> " && std::getline(std::cin, line);) {
+    if (line.empty()) continue;
+    if (line == "/clear") {
+      conversation.clear();
+      session.clear(request.sequence);
+      continue;
+    }
+    try {
+      request.prompt = conversation.prompt_for(line);
+      check(request, inputs.model->spec.vocabulary, session.planned().plan.context);
+    } catch (const Error& error) {
+      print_note(fmt::format("{} (/clear starts over)", error.what()));
+      continue;
+    }
+    Answer answer =
+        answer_turn(session, request, {Detokenizer(*inputs.tokenizer, {}), stops, true});
+    print_result("\n");
+    if (!answer.predictions.empty())
+      print_note(speed_summary(inputs.model->spec, request.prompt.size(), answer));
+    conversation.add_turn(line, std::move(answer.text));
+  }
+  print_note("");
+}
+
+}  // namespace
+
+void execute(const RunCommand& command) {
+  const bool is_chat = !command.text && command.token_ids.empty() && isatty(STDIN_FILENO) != 0;
+  if (is_chat && (command.raw || command.json)) throw UsageError("--raw and --json need a prompt");
+  (is_chat ? chat : answer_once)(command, Inputs(command));
+}
+
+}  // namespace troupe

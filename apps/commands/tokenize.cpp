@@ -1,0 +1,23 @@
+#include <fmt/format.h>
+
+#include "apps/commands/commands.hpp"
+#include "apps/console.hpp"
+#include "apps/conversation.hpp"
+#include "apps/inputs.hpp"
+#include "apps/report.hpp"
+
+namespace troupe {
+
+void execute(const TokenizeCommand& command) {
+  const std::filesystem::path folder =
+      checkpoint_folder(fetch_model(command.model, ModelParts::text));
+  const Tokenizer tokenizer(folder);
+  const std::string text = read_input(command.text);
+  const std::vector<Token> tokens =
+      command.chat ? chat_prompt(require_chat_template(folder), tokenizer, text)
+                   : tokenizer.encode(text, true);
+  if (command.json) return print_tokens_json(tokens);
+  print_result(fmt::format("{}\n", fmt::join(tokens, ",")));
+}
+
+}  // namespace troupe

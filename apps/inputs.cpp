@@ -1,0 +1,41 @@
+#include "apps/inputs.hpp"
+
+#include "apps/console.hpp"
+#include "kernels/error.hpp"
+
+namespace troupe {
+
+std::filesystem::path fetch_model(const std::string& model, ModelParts parts) {
+  ProgressLine line;
+  return resolve_model(model, parts, [&](const DownloadProgress& progress) {
+    if (progress.done_bytes < progress.total_bytes) {
+      return line.show("downloading " + progress.file, progress.done_bytes, progress.total_bytes);
+    }
+    line.erase();
+    print_note(fmt::format("downloaded {} ({})", progress.file,
+                           format_bytes(static_cast<double>(progress.total_bytes))));
+  });
+}
+
+Inputs::Inputs(const ScoreCommand& command) {
+  const std::filesystem::path path = fetch_model(command.model, ModelParts::all);
+  folder = checkpoint_folder(path);
+  model = std::make_shared<Model>(load_model(path));
+  if (command.token_ids.empty() || std::filesystem::exists(folder / "tokenizer.json")) {
+    tokenizer.emplace(folder);
+  }
+  context = command.placement.context != 0 ? command.placement.context : model->spec.context;
+}
+
+void Inputs::check(const Request& request) const {
+  troupe::check(request, model->spec.vocabulary, context);
+}
+
+ChatTemplate require_chat_template(const std::filesystem::path& folder) {
+  std::optional<ChatTemplate> found = ChatTemplate::load(folder);
+  if (!found)
+    fail("{} has no chat template; use an instruction-tuned model, or plain text", folder.string());
+  return *std::move(found);
+}
+
+}  // namespace troupe

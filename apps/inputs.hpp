@@ -1,0 +1,30 @@
+#pragma once
+
+#include "apps/options.hpp"
+#include "engine/request.hpp"
+#include "models/chat_template.hpp"
+#include "models/hub/resolve.hpp"
+#include "models/model.hpp"
+#include "models/tokenizer/tokenizer.hpp"
+
+namespace troupe {
+
+/// The local path of MODEL, after a download with progress if it needs one.
+std::filesystem::path fetch_model(const std::string& model, ModelParts parts);
+
+/// A command's model, and its tokenizer unless the command gives token ids and there is none.
+struct Inputs {
+  explicit Inputs(const ScoreCommand& command);
+
+  /// Refuses a request before any weights move.
+  void check(const Request& request) const;
+
+  std::filesystem::path folder;
+  std::shared_ptr<const Model> model;
+  std::optional<Tokenizer> tokenizer;
+  std::uint32_t context;
+};
+
+ChatTemplate require_chat_template(const std::filesystem::path& folder);
+
+}  // namespace troupe

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "actors/blocking_queue.hpp"
+#include "actors/events.hpp"
+#include "actors/runner.hpp"
+#include "actors/shell/system.hpp"
+#include "apps/local_nodes.hpp"
+#include "models/model.hpp"
+
+namespace troupe {
+
+/// A model loaded on its nodes, for a command that waits for answers.
+class Session {
+ public:
+  /// Returns when the model is ready, and reports progress on stderr meanwhile.
+  Session(std::shared_ptr<const Model> model, const Placement& placement,
+          std::uint32_t sequences = 1);
+
+  const Model& model() const { return *model_; }
+  const Planned& planned() const { return planned_; }
+  double load_s() const { return load_s_; }
+  std::uint64_t weight_bytes() const;
+
+  /// These are the Scheduler's calls. Any thread may make them.
+  void submit(std::vector<Request> requests) const;
+  void cancel(SequenceId sequence) const;
+  void clear(SequenceId sequence) const;
+
+  /// Waits for the next output of any request. Throws a refusal or a failure.
+  Output next_output();
+
+ private:
+  Event next_event();
+  void await_ready();
+  void print_plan() const;
+
+  // The actors end first, then what they use.
+  std::shared_ptr<const Model> model_;
+  LocalNodes workers_;
+  BlockingQueue<Event> events_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Runner> runner_;
+  System system_;
+  Handle scheduler_;
+  Planned planned_;
+  double load_s_ = 0;
+};
+
+}  // namespace troupe
