@@ -287,7 +287,8 @@ Builtins string_methods() {
 }
 
 Value call_string_method(std::string_view name, const Value& subject, Arguments arguments) {
-  return find_builtin(methods, name)(to_string(subject), arguments);
+  const Builtin method = find_builtin(methods, name);
+  return method(to_string(subject), arguments);
 }
 
 }  // namespace troupe::jinja
