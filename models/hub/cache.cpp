@@ -48,9 +48,9 @@ void RepoCache::link(const std::string& commit, const std::string& name,
                      const std::string& etag) const {
   const fs::path file = snapshot(commit) / name;
   if (fs::exists(file)) return;
-  fs::create_directories(snapshot(commit));
+  fs::create_directories(file.parent_path());
   fs::remove(file);  // a link whose blob was deleted
-  fs::create_symlink(blob(etag).lexically_relative(snapshot(commit)), file);
+  fs::create_symlink(blob(etag).lexically_relative(file.parent_path()), file);
 }
 
 bool RepoCache::is_marked_absent(const std::string& commit, const std::string& name) const {

@@ -15,8 +15,12 @@ namespace fs = std::filesystem;
 constexpr const char* config_file = "config.json";
 constexpr const char* weights_file = "model.safetensors";
 constexpr const char* index_file = "model.safetensors.index.json";
-constexpr const char* optional_text_files[] = {"tokenizer.json", "tokenizer_config.json",
-                                               "special_tokens_map.json", "chat_template.jinja"};
+constexpr const char* optional_text_files[] = {"tokenizer.json",
+                                               "tokenizer_config.json",
+                                               "special_tokens_map.json",
+                                               "chat_template.jinja",
+                                               "additional_chat_templates/default.jinja",
+                                               "additional_chat_templates/tool_use.jinja"};
 
 std::set<std::string> files_in_index(const fs::path& path) {
   const Json weight_map = read_json_object(path)["weight_map"];

@@ -56,8 +56,8 @@ class User:
         return subprocess.check_output(command, env=os.environ | self.env | env, text=True).strip()
 
     def snapshot(self):
-        commit = (self.folder / "refs/main").read_text()
-        return {p.name: p.read_bytes() for p in (self.folder / "snapshots" / commit).iterdir()}
+        root = self.folder / "snapshots" / (self.folder / "refs/main").read_text()
+        return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
 
     @property
     def partial(self):
@@ -90,7 +90,10 @@ def wait_until(condition):
 
 @pytest.mark.parametrize("name", ["llama3", "llama3-older"], ids=["single", "indexed"])
 def test_fetches_the_checkpoint_and_no_other_weights(troupe, user, hub, name):
-    needed = files_of(name) | {"chat_template.jinja": b"{{ messages[0].content }}"}
+    needed = files_of(name) | {
+        "chat_template.jinja": b"{{ messages[0].content }}",
+        "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
+    }
     hub.files = needed | {"consolidated.safetensors": b"x", "pytorch_model.bin": b"y"}
     local = troupe.json("score", tiny_checkpoint(name), *SCORE[2:4])
     assert json.loads(user.run())["logprobs"] == local["logprobs"]
