@@ -40,7 +40,7 @@ struct WeightsWanted {
   std::vector<WantedTensor> tensors;
 };
 
-/// To the feeder: a Chunk of this size has left the queues of the node that is its handle.
+/// Node to feeder: a Chunk of this size has left the node's queues.
 struct Credit {
   std::uint64_t bytes = 0;
 };

@@ -17,7 +17,7 @@ find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
-target_link_libraries(test_support PUBLIC troupe_models Boost::unit_test_framework)
+target_link_libraries(test_support PUBLIC troupe_engine Boost::unit_test_framework)
 
 # One Boost.Test program and one CTest entry for a folder.
 function(troupe_suite folder)
@@ -29,4 +29,7 @@ function(troupe_suite folder)
   add_test(NAME ${folder} COMMAND ${folder}_tests --report_level=short)
 endfunction()
 
-troupe_suite(unit troupe_models)
+troupe_suite(unit troupe_apps)
+target_compile_definitions(unit_tests PRIVATE TROUPE_CONFIG_FOLDER="${PROJECT_SOURCE_DIR}/config")
+troupe_suite(conformance)
+troupe_suite(simulation troupe_actors)

@@ -7,10 +7,11 @@ namespace troupe {
 void Assembler::receive(Envelope& envelope) {
   const Chunk& chunk = std::get<Chunk>(envelope.message);
   assembly_.accept(chunk);
-  post(feeder_, Credit{chunk.data.size()}, {node_});
-  if (!assembly_.is_complete()) return;
-  call<Node>(node_, [tensor = tensor_](Node& node) { node.take_assembled(tensor); });
-  quit();
+  const bool is_complete = assembly_.is_complete();
+  call<Node>(node_, [tensor = tensor_, bytes = chunk.data.size(), is_complete](Node& node) {
+    node.note_chunk(tensor, bytes, is_complete);
+  });
+  if (is_complete) quit();
 }
 
 void Assembler::on_error(const std::string& text) {

@@ -24,7 +24,7 @@ void Feeder::receive(Envelope& envelope) {
     }
     fill_window(stream);
   } else if (const auto* credit = std::get_if<Credit>(&envelope.message)) {
-    Stream& stream = stream_to(envelope.handles.at(0));
+    Stream& stream = stream_to(envelope.sender);
     const std::uint64_t bytes = std::min(credit->bytes, stream.bytes_in_flight);
     stream.bytes_in_flight -= bytes;
     fill_window(stream);

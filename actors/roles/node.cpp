@@ -29,8 +29,12 @@ void Node::borrow(const Handle& shard, const Handle& owner, const Handle& feeder
   lend_if_loaded();
 }
 
-void Node::take_assembled(std::uint64_t tensor) {
-  arriving_.erase(tensor);
+void Node::note_chunk(std::uint64_t tensor, std::uint64_t bytes, bool is_complete) {
+  const auto entry = arriving_.find(tensor);
+  if (entry == arriving_.end()) return;
+  post(entry->second.feeder, Credit{bytes});
+  if (!is_complete) return;
+  arriving_.erase(entry);
   lend_if_loaded();
 }
 
@@ -60,12 +64,12 @@ void Node::claim(const Handle& coordinator) {
 void Node::pass_on(const Chunk& chunk, Envelope& envelope) {
   const auto entry = arriving_.find(chunk.tensor);
   // A duplicate that trails its tensor, or what an earlier owner sent.
-  if (entry == arriving_.end()) return post(envelope.sender, Credit{chunk.data.size()}, {self()});
+  if (entry == arriving_.end()) return post(envelope.sender, Credit{chunk.data.size()});
   Arriving& tensor = entry->second;
   if (!tensor.assembler) {
     const Held& held = held_.at(tensor.source);
     tensor.assembler = spawn_child(std::make_unique<Assembler>(
-        self(), tensor.feeder, chunk.tensor, Assembly(tensor.source, held.shape, held.weight)));
+        self(), chunk.tensor, Assembly(tensor.source, held.shape, held.weight)));
   }
   post(tensor.assembler, std::move(envelope.bytes));
 }

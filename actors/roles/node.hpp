@@ -28,7 +28,8 @@ class Node final : public Role {
   void borrow(const Handle& shard, const Handle& owner, const Handle& feeder, Program program,
               std::uint32_t kv_pages);
 
-  void take_assembled(std::uint64_t tensor);
+  /// An assembler has written a chunk, which may have completed its tensor.
+  void note_chunk(std::uint64_t tensor, std::uint64_t bytes, bool is_complete);
   void refuse_tensor(std::uint64_t tensor, const std::string& text);
 
  private:

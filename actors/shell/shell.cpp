@@ -55,6 +55,7 @@ class Shell : public caf::event_based_actor {
     return {
         [this](Bytes& bytes, const std::vector<caf::actor>& handles) {
           guarded([&] {
+            last_sender_ = current_sender();
             Envelope envelope{decode(bytes),
                               bytes,
                               Handle(caf::actor_cast<caf::actor>(current_sender())),
@@ -71,6 +72,7 @@ class Shell : public caf::event_based_actor {
     watched_.clear();
     role_.reset();
     parent_ = nullptr;
+    last_sender_ = nullptr;
   }
 
   template <class Action>
@@ -105,6 +107,8 @@ class Shell : public caf::event_based_actor {
 
   std::unique_ptr<Role> role_;
   caf::actor parent_;
+  // Without it CAF would make a proxy for each message, and tell the sender's process about each.
+  caf::strong_actor_ptr last_sender_;
   std::list<std::pair<Handle, Role::Action>> watched_;
 };
 

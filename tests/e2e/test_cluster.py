@@ -1,0 +1,158 @@
+"""Real node processes: starting, reuse, and every way in which they can be missing or end."""
+
+import os
+import signal
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from processes import PATIENCE_S, Process, eventually, free_ports, is_running
+from tiny_models import TINY_MODELS, random_tokens, tiny_checkpoint, token_ids
+
+TOKENS = token_ids(random_tokens(40))
+ENDLESS = ("Count.", "--ignore-eos", "--nodes", 2, "--threads", 1)
+
+
+def write_cluster(folder, ports, extra=""):
+    path = folder / "cluster.toml"
+    path.write_text(
+        "".join(
+            f'[[node]]\nname = "w{index}"\naddress = "127.0.0.1:{port}"\nthreads = 1\n{extra}\n'
+            for index, port in enumerate(ports)
+        )
+    )
+    return path
+
+
+@pytest.fixture
+def start_nodes(troupe, tmp_path):
+    with ExitStack() as stack:
+
+        def start(extra=""):
+            cluster = write_cluster(tmp_path, free_ports(2), extra)
+            nodes = [
+                stack.enter_context(Process(troupe, "node", "--config", cluster, "--name", name))
+                for name in ("w0", "w1")
+            ]
+            for node in nodes:
+                node.output.until("listening on")
+            return cluster, nodes
+
+        yield start
+
+
+def resident_mb(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def test_nodes_serve_one_model_after_another(troupe, start_nodes):
+    cluster, nodes = start_nodes()
+    for name in list(TINY_MODELS)[:3]:
+        model = tiny_checkpoint(name)
+        alone = troupe.json("run", model, *TOKENS, "--max-tokens", 5)
+        shared = troupe.json("run", model, *TOKENS, "--max-tokens", 5, "--cluster", cluster)
+        assert shared["logprobs"] == alone["logprobs"]
+        assert [shard["pid"] for shard in shared["shards"]] == [node.pid for node in nodes]
+        blocks = [block for shard in shared["shards"] for block in shard["blocks"]]
+        assert blocks == alone["shards"][0]["blocks"]
+    for node in nodes:
+        node.terminate()
+        assert node.wait(PATIENCE_S) == 0
+
+
+def test_nodes_open_no_model_file_and_free_all_when_the_coordinator_dies(
+    troupe, smollm, start_nodes
+):
+    cluster, nodes = start_nodes()
+    with Process(troupe, "run", smollm, "Count.", "--ignore-eos", "--cluster", cluster) as run:
+        run.output.until(r"\w")
+        for node in nodes:
+            files = [link.resolve() for link in Path(f"/proc/{node.pid}/fd").iterdir()]
+            assert "models--" not in Path(f"/proc/{node.pid}/maps").read_text() + str(files)
+            assert resident_mb(node.pid) > 150
+        busy = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
+        assert b"busy with another coordinator" in busy.stderr
+    eventually(lambda: all(resident_mb(node.pid) < 100 for node in nodes))
+    assert troupe("run", smollm, "Hi", "--max-tokens", 2, "--cluster", cluster).stdout
+
+
+def test_too_little_memory_is_refused_before_loading(troupe, smollm, start_nodes):
+    cluster, _ = start_nodes('memory = "100MB"')
+    result = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
+    assert result.returncode == 1
+    assert b"too little memory" in result.stderr
+    assert b"w1 is limited to 100 MB" in result.stderr
+    assert b"load" not in result.stderr
+
+
+def test_the_context_shrinks_to_the_memory(troupe, smollm, start_nodes):
+    cluster, _ = start_nodes('memory = "220MB"')
+    result = troupe("run", smollm, "Hi", "--max-tokens", 1, "--cluster", cluster)
+    assert b"of the model's 8192" in result.stderr
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["closed port", "silent server"])
+def test_an_unreachable_node_is_named(troupe, smollm, tmp_path, listens):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        port = server.getsockname()[1]
+        if listens:
+            server.listen()
+        cluster = write_cluster(tmp_path, [port])
+        result = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
+    assert result.returncode == 1
+    assert f"node w0 at 127.0.0.1:{port}".encode() in result.stderr
+
+
+def test_a_misspelt_key_is_named_with_its_line(troupe, smollm, tmp_path):
+    cluster = write_cluster(tmp_path, [7001], "memroy = '1GB'")
+    for command in (
+        ("node", "--config", cluster, "--name", "w0"),
+        ("run", smollm, "Hi", "--cluster", cluster),
+    ):
+        result = troupe(*command, check=False)
+        assert result.returncode == 1
+        assert b'line 5: unknown key "memroy"' in result.stderr
+
+
+def test_a_node_listens_on_a_free_loopback_port_only(troupe):
+    assert b"not on loopback" in troupe("node", "--listen", "0.0.0.0:0", check=False).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = troupe("node", "--listen", address, check=False)
+    assert result.returncode == 1
+    assert f"cannot listen on {address}".encode() in result.stderr
+
+
+@pytest.mark.parametrize("while_loading", [True, False], ids=["loading", "answering"])
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_node_that_dies_is_named(troupe, smollm, victim, while_loading):
+    with Process(troupe, "run", smollm, *ENDLESS) as run:
+        workers = run.worker_pids(2)
+        if not while_loading:
+            run.output.until(r"\w")
+        os.kill(workers[victim], signal.SIGKILL)
+        assert run.wait(PATIENCE_S) == 1
+        run.log.until(f"troupe: .*node n{victim} ")
+        assert not any(map(is_running, workers))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_worker_behind(troupe, smollm, number):
+    with Process(troupe, "run", smollm, *ENDLESS) as run:
+        workers = run.worker_pids(2)
+        run.output.until(r"\w")
+        run.send_signal(number)
+        assert run.wait(PATIENCE_S) != 0
+        if number != signal.SIGKILL:
+            run.log.until("troupe: interrupted")
+        eventually(lambda: not any(map(is_running, workers)))
+
+
+def test_a_closed_stdout_ends_the_run(troupe, smollm):
+    with Process(troupe, "run", smollm, *ENDLESS) as run:
+        workers = run.worker_pids(2)
+        run.stdout.close()
+        assert run.wait(PATIENCE_S) == 1
+        assert not any(map(is_running, workers))

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "engine/batcher.hpp"
+#include "tests/support/tiny_model.hpp"
+
+namespace troupe::test {
+
+using Answers = std::map<SequenceId, std::vector<Prediction>>;
+
+/// A batcher and the executors of a model's shards, with no actors between them.
+class Pipeline {
+ public:
+  /// `cuts` are the first blocks of all shards but the first.
+  Pipeline(Device& device, const Model& model, std::vector<std::uint32_t> cuts = {},
+           std::uint32_t prefill_chunk = 0, std::uint32_t kv_pages = 64);
+
+  /// Serves requests together until all have ended.
+  Answers serve(const std::vector<Request>& requests);
+
+  Batcher batcher;
+  std::size_t rows_run = 0;
+
+ private:
+  std::vector<Executor> executors_;
+};
+
+}  // namespace troupe::test

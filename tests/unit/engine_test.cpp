@@ -1,0 +1,272 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "engine/chunks.hpp"
+#include "engine/planner.hpp"
+#include "engine/stop_filter.hpp"
+#include "kernels/cost.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/pipeline.hpp"
+
+namespace troupe::test {
+namespace {
+
+struct TinyFixture {
+  std::shared_ptr<const Model> model = tiny_model();
+  std::unique_ptr<Device> device = open_device("cpu", 1);
+};
+
+struct PlainWeight final : Weight {
+  explicit PlainWeight(const WeightShape& shape)
+      : row_bytes(shape.row_bytes()), bytes(shape.bytes(), '?') {}
+
+  void write_rows(std::uint32_t first_row, std::string_view rows) override {
+    bytes.replace(first_row * row_bytes, rows.size(), rows);
+    ++writes;
+  }
+
+  std::size_t row_bytes;
+  std::string bytes;
+  std::size_t writes = 0;
+};
+
+/// How often each token is chosen from a distribution, over many positions.
+std::vector<double> frequencies(const std::vector<double>& probabilities, const Sampling& options,
+                                const std::vector<Token>& history = {}) {
+  constexpr std::uint32_t draws = 8000;
+  std::vector<float> logits(probabilities.size());
+  std::ranges::transform(probabilities, logits.begin(),
+                         [](double p) { return static_cast<float>(std::log(p)); });
+  const RowScores scores{logits,
+                         static_cast<Token>(std::ranges::max_element(logits) - logits.begin()), 0};
+  Sampler sampler(logits.size());
+  std::vector<double> shares(logits.size());
+  for (std::uint32_t position = 0; position < draws; ++position) {
+    shares[sampler.choose(scores, options, history, position)] += 1.0 / draws;
+  }
+  return shares;
+}
+
+void check_shares(const std::vector<double>& shares, const std::vector<double>& weights) {
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (std::size_t token = 0; token < shares.size(); ++token) {
+    BOOST_TEST(std::abs(shares[token] - weights[token] / total) <=
+               (weights[token] == 0 ? 0 : 0.02));
+  }
+}
+
+NodeReport node_with(double speed, std::uint64_t limit_bytes = UINT64_MAX) {
+  return {"node",
+          1,
+          {.flops_per_s = speed, .free_bytes = 1ULL << 40, .memory_pool = "host"},
+          limit_bytes};
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(sampler)
+
+BOOST_AUTO_TEST_CASE(draws_follow_the_filtered_distribution) {
+  const std::vector<double> p{0.15, 0.4, 0.05, 0.3, 0.1};
+  check_shares(frequencies(p, {}), {0, 1, 0, 0, 0});
+  check_shares(frequencies(p, {.temperature = 1}), p);
+  check_shares(frequencies(p, {.temperature = 0.5}), {0.0225, 0.16, 0.0025, 0.09, 0.01});
+  check_shares(frequencies(p, {.temperature = 1, .top_k = 2}), {0, 0.4, 0, 0.3, 0});
+  check_shares(frequencies(p, {.temperature = 1, .top_p = 0.75}), {0.15, 0.4, 0, 0.3, 0});
+  check_shares(frequencies(p, {.temperature = 1, .top_p = 0}), {0, 1, 0, 0, 0});
+  check_shares(frequencies(p, {.temperature = 1, .top_k = 3, .top_p = 0.75}), {0, 0.4, 0, 0.3, 0});
+  check_shares(frequencies(p, {.temperature = 1, .min_p = 0.2}), {0.15, 0.4, 0, 0.3, 0.1});
+  // A token is penalised once, however often it has appeared.
+  check_shares(frequencies(p, {.repetition_penalty = 2, .temperature = 1}, {1, 1}),
+               {0.15, 0.16, 0.05, 0.3, 0.1});
+  check_shares(frequencies(p, {.repetition_penalty = 2}, {1}), {0, 0, 0, 1, 0});
+}
+
+BOOST_AUTO_TEST_CASE(the_seed_decides_the_draws) {
+  const std::vector<double> p{0.5, 0.25, 0.25};
+  BOOST_TEST(frequencies(p, {.temperature = 1, .seed = 1}) ==
+             frequencies(p, {.temperature = 1, .seed = 1}));
+  BOOST_TEST(frequencies(p, {.temperature = 1, .seed = 1}) !=
+             frequencies(p, {.temperature = 1, .seed = 2}));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(chunks)
+
+BOOST_AUTO_TEST_CASE(any_order_and_duplicates_give_the_tensor_and_bad_chunks_write_nothing) {
+  const WeightShape shape{DType::bf16, true, 1500, 1001};
+  std::mt19937 random(1);
+  std::string stored(shape.bytes(), 0);
+  for (char& byte : stored) byte = static_cast<char>(random());
+  const auto weight = std::make_shared<PlainWeight>(shape);
+  Assembly assembly("w", shape, weight);
+
+  const Chunk good = cut_chunk(9, shape, stored, 1);
+  CHECK_FAILS(assembly.accept({9, chunk_count(shape), good.checksum, good.data}), "out of range");
+  CHECK_FAILS(assembly.accept({9, 1, good.checksum, good.data.substr(1)}), "size");
+  CHECK_FAILS(assembly.accept({9, 1, good.checksum + 1, good.data}), "checksum");
+  CHECK_FAILS(assembly.accept({9, 2, good.checksum, good.data}), "checksum");
+  CHECK_FAILS(assembly.accept({8, 1, good.checksum, good.data}), "checksum");
+  BOOST_TEST(weight->writes == 0);
+
+  for (std::set<std::uint32_t> sent; sent.size() < chunk_count(shape);) {
+    BOOST_TEST(!assembly.is_complete());
+    const auto index = static_cast<std::uint32_t>(random() % chunk_count(shape));
+    assembly.accept(cut_chunk(9, shape, stored, index));
+    sent.insert(index);
+  }
+  assembly.accept(good);
+  BOOST_TEST(assembly.is_complete());
+  BOOST_TEST(weight->writes == 6);
+  BOOST_TEST((weight->bytes == stored));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(stop_filter)
+
+BOOST_AUTO_TEST_CASE(no_part_of_a_stop_string_leaks_however_the_text_is_cut) {
+  const std::string text = "an <en <<end, <end> more";
+  for (std::size_t piece = 1; piece <= text.size(); ++piece) {
+    StopFilter stopping({"<end>", "zzz"});
+    StopFilter passing({"more!"});
+    std::string stopped;
+    std::string passed;
+    for (std::size_t at = 0; at < text.size(); at += piece) {
+      stopped += stopping.push(text.substr(at, piece));
+      passed += passing.push(text.substr(at, piece));
+    }
+    BOOST_TEST(stopped + stopping.finish() == "an <en <<end, ");
+    BOOST_TEST(passed == "an <en <<end, <end> ");
+    BOOST_TEST(passing.finish() == "more");
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(batcher, TinyFixture)
+
+BOOST_AUTO_TEST_CASE(a_later_turn_reuses_the_cache_until_it_is_cleared) {
+  Pipeline pipeline(*device, *model);
+  Request turn{.prompt = random_tokens(100, 101, 1), .max_tokens = 5};
+  Answers first = pipeline.serve({turn});
+  turn.prompt.push_back(first[0][0].chosen.token);
+  turn.prompt.push_back((first[0][1].chosen.token + 1) % 101);
+  turn.prompt.push_back(7);
+
+  pipeline.rows_run = 0;
+  const auto cached = bits_of(pipeline.serve({turn})[0]);
+  BOOST_TEST(pipeline.rows_run == 2 + 4);
+  BOOST_TEST(pipeline.batcher.pages_used() == 2);
+
+  pipeline.batcher.clear(0);
+  BOOST_TEST(pipeline.batcher.pages_used() == 0);
+  pipeline.rows_run = 0;
+  BOOST_TEST(bits_of(pipeline.serve({turn})[0]) == cached);
+  BOOST_TEST(pipeline.rows_run == 103 + 4);
+}
+
+BOOST_AUTO_TEST_CASE(requests_wait_for_pages_and_take_them_from_idle_caches) {
+  std::vector<Request> requests;
+  for (std::uint32_t index = 0; index < 6; ++index) {
+    requests.push_back({index, random_tokens(20 + 25 * index, 101, index), 10});
+  }
+  Pipeline tight(*device, *model, {3}, 16, 3);
+  for (int round = 0; round < 2; ++round) {
+    Answers answers = tight.serve(requests);
+    for (const auto& [sequence, expected] : Pipeline(*device, *model).serve(requests)) {
+      BOOST_TEST(bits_of(answers[sequence]) == bits_of(expected));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_answer_ends_at_an_end_token_or_with_the_context) {
+  Pipeline pipeline(*device, *model, {}, 0, 1);
+  Request request{.prompt = random_tokens(60, 101, 1), .max_tokens = UINT32_MAX};
+  const std::vector<Prediction> full = pipeline.serve({request})[0];
+  BOOST_TEST(full.size() == 4);
+  request.end_tokens = {full[0].chosen.token};
+  BOOST_TEST(pipeline.serve({request})[0].size() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(bad_requests_and_results_are_refused) {
+  Batcher batcher({.vocabulary = 10, .context = 64, .kv_pages = 1});
+  CHECK_FAILS(batcher.add({.max_tokens = 1}), "empty");
+  CHECK_FAILS(batcher.add({.prompt = {1}, .scores_prompt = true}), "two tokens");
+  CHECK_FAILS(batcher.add({.prompt = {10}, .max_tokens = 1}), "token id 10");
+  CHECK_FAILS(batcher.add({.prompt = std::vector<Token>(64), .max_tokens = 1}), "context holds 64");
+  CHECK_FAILS(batcher.add({.prompt = {1}, .max_tokens = 1, .sampling = {.top_p = NAN}}), "top_p");
+  batcher.add({.prompt = {1}, .max_tokens = 1});
+  BOOST_TEST(batcher.next_step().has_value());
+  CHECK_FAILS(batcher.complete({.id = 1}), "out of turn");
+  CHECK_FAILS(batcher.complete({.id = 0}), "0 predictions");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(executor, TinyFixture)
+
+BOOST_AUTO_TEST_CASE(a_step_cannot_reach_outside_its_buffers) {
+  Executor executor = load_executor(*device, *model, {1, 3}, 2);
+  const auto run = [&](const SequenceStep& sequence) {
+    Step step{.sequences = {sequence}, .residual = std::vector<char>(48 * sizeof(float))};
+    executor.run(step);
+  };
+  run({64, {1}, {1, 0}});
+  CHECK_FAILS(run({64, {1}, {1}}), "pages");
+  CHECK_FAILS(run({0, {1}, {2}}), "pages");
+  CHECK_FAILS(run({UINT32_MAX, {1}, {0}}), "pages");
+  CHECK_FAILS(run({0, {}, {0}}), "rows");
+  CHECK_FAILS(run({0, std::vector<Token>(max_step_rows + 1), {0}}), "rows");
+  CHECK_FAILS(run({0, {-1}, {0}}), "vocabulary");
+  CHECK_FAILS(run({0, {1}, {0}, {1, 1}}), "scores");
+  CHECK_FAILS(run({0, {1, 2}, {0}}), "activations");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(planner)
+
+BOOST_AUTO_TEST_CASE(blocks_follow_speed_within_memory) {
+  const ModelSpec model = tiny_model({.layers = 12})->spec;
+  const auto first_share = [&](const std::vector<NodeReport>& nodes) {
+    const Plan plan = split_by_speed(model, nodes, {.context = 64});
+    BOOST_TEST(plan.shards[0].shard.first_block == 0);
+    BOOST_TEST(plan.shards[1].shard.first_block == plan.shards[0].shard.end_block);
+    BOOST_TEST(plan.shards[1].shard.end_block == 26);
+    return plan.shards[0].shard.end_block;
+  };
+  // The last MLP runs on scored rows only, so the second node takes one block more.
+  BOOST_TEST(first_share({node_with(1), node_with(1)}) == 12);
+  BOOST_TEST(first_share({node_with(3), node_with(1)}) == 18);
+  const std::uint64_t four_blocks = footprint_of(lower(model, {0, 4}).list).total_bytes(1);
+  BOOST_TEST(first_share({node_with(3, four_blocks), node_with(1)}) == 4);
+}
+
+BOOST_AUTO_TEST_CASE(the_context_shrinks_to_fit_unless_it_was_asked_for) {
+  const ModelSpec model = tiny_model()->spec;
+  const std::vector nodes{
+      node_with(1, footprint_of(lower(model, whole_model(model)).list).total_bytes(5))};
+  BOOST_TEST(split_by_speed(model, std::vector{node_with(1)}, {}).context == 1024);
+  BOOST_TEST(split_by_speed(model, nodes, {}).context == 5 * page_tokens);
+  CHECK_FAILS(split_by_speed(model, nodes, {.context = 1000}), "too little memory");
+  CHECK_FAILS(split_by_speed(model, nodes, {.context = 2000}), "longer than the model's 1024");
+  CHECK_FAILS(split_by_speed(model, std::vector(9, node_with(1)), {}), "1 to 8 nodes");
+}
+
+BOOST_AUTO_TEST_CASE(nodes_on_one_host_share_its_memory) {
+  const ModelSpec model = tiny_model()->spec;
+  std::vector nodes(2, node_with(1));
+  nodes[0].device.free_bytes = nodes[1].device.free_bytes = 200 << 20;
+  CHECK_FAILS(split_by_speed(model, nodes, {}), "(shared)");
+  nodes[1].device.memory_pool = "another host";
+  BOOST_TEST(split_by_speed(model, nodes, {}).shards.size() == 2);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace troupe::test
