@@ -5,6 +5,7 @@ option(TROUPE_TESTS "Build the tests and benchmarks" ON)
 option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/toolchain.cmake)
+include(cmake/cuda.cmake)
 include(cmake/folder.cmake)
 
 foreach(folder kernels models engine messages actors apps)

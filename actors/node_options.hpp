@@ -13,6 +13,8 @@ struct NodeOptions {
   /// 0 for every core.
   std::uint32_t threads = 0;
   std::uint64_t limit_bytes = UINT64_MAX;
+  /// Whether links between GPUs, which have no authentication or encryption, may leave the machine.
+  bool trusts_network = false;
 };
 
 }  // namespace troupe

@@ -40,17 +40,25 @@ void read_setting(std::string_view key, const toml::node& value, NodeEntry& node
 
 /// `line` follows the reading, for the caller's error.
 std::vector<NodeEntry> read_nodes(const toml::table& document, std::size_t& line) {
+  bool trusts_network = false;
   for (const auto& [key, value] : document) {
     line = key.source().begin.line;
-    if (key != "node")
-      fail("unknown key \"{}\"; a cluster file has only [[node]] tables", key.str());
-    if (!value.is_array_of_tables()) fail("start each node with [[node]], in double brackets");
+    if (key == "trusted_network") {
+      if (!value.is_boolean()) fail("trusted_network must be true or false");
+      trusts_network = value.as_boolean()->get();
+    } else if (key != "node") {
+      fail("unknown key \"{}\"; a cluster file has only trusted_network and [[node]] tables",
+           key.str());
+    } else if (!value.is_array_of_tables()) {
+      fail("start each node with [[node]], in double brackets");
+    }
   }
-  if (document.empty()) fail("there are no nodes; add a [[node]] table with a name and an address");
+  if (!document.contains("node"))
+    fail("there are no nodes; add a [[node]] table with a name and an address");
 
   std::vector<NodeEntry> nodes;
   for (const toml::node& table : *document["node"].as_array()) {
-    NodeEntry node;
+    NodeEntry node{.options = {.trusts_network = trusts_network}};
     for (const auto& [key, value] : *table.as_table()) {
       line = key.source().begin.line;
       read_setting(key.str(), value, node);

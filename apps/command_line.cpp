@@ -58,7 +58,7 @@ void add_model(CLI::App& app, ModelCommand& command) {
 void add_placement(CLI::App& app, Placement& placement) {
   auto* nodes = add_count(app, "--nodes", placement.nodes, "Start N local workers as one pipeline",
                           max_local_nodes);
-  auto* device = app.add_option("--device", placement.device, "auto or cpu");
+  auto* device = app.add_option("--device", placement.device, "auto, cpu, cuda or cuda:N");
   auto* threads =
       add_count(app, "--threads", placement.threads, "Compute threads per node", max_threads);
   app.add_option("--cluster", placement.cluster_file,
@@ -131,7 +131,7 @@ void add_node(CLI::App& app, NodeCommand& command) {
   app.add_option("--listen", command.listen, "Listen here; port 0 takes a free one")
       ->type_name("HOST:PORT")
       ->excludes(config);
-  add_text(app, "--device", command.device, "auto or cpu");
+  add_text(app, "--device", command.device, "auto, cpu, cuda or cuda:N");
   add_count(app, "--threads", command.threads, "Compute threads", max_threads);
   const auto store_size = [&](const std::string& text) { command.memory_bytes = parse_size(text); };
   app.add_option_function<std::string>("--memory", store_size,

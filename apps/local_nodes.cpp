@@ -12,6 +12,7 @@
 #include <memory>
 #include <mutex>
 
+#include "kernels/device.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
@@ -61,10 +62,20 @@ Address read_address(const Pipe& output, const std::string& name) {
 }  // namespace
 
 LocalNodes::LocalNodes(const Placement& placement) try {
+  if (placement.nodes == 0) return;
+  // Workers take the GPUs in turn, and the CPU only if there is nothing else.
+  std::vector<std::string> devices = find_devices(placement.device);
+  if (devices.size() > 1) std::erase(devices, "cpu");
   std::vector<Pipe> outputs;
   for (std::size_t index = 0; index < placement.nodes; ++index) {
-    std::vector<std::string> arguments{"node",         "--listen", "127.0.0.1:0",    "--name",
-                                       name_of(index), "--device", placement.device, "--quiet"};
+    std::vector<std::string> arguments{"node",
+                                       "--listen",
+                                       "127.0.0.1:0",
+                                       "--name",
+                                       name_of(index),
+                                       "--device",
+                                       devices[index % devices.size()],
+                                       "--quiet"};
     if (placement.threads != 0) arguments.push_back(fmt::format("--threads={}", placement.threads));
     outputs.push_back(start_worker(std::move(arguments)));
   }

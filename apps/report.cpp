@@ -38,7 +38,10 @@ OrderedJson shards_of(const Session& session) {
                       {"device", node.device.name},
                       {"rank", 0},
                       {"blocks", blocks},
-                      {"weight_bytes", placed.weight_bytes}});
+                      {"weight_bytes", placed.weight_bytes},
+                      {"kv_bytes", placed.kv_bytes},
+                      {"scratch_bytes", placed.scratch_bytes},
+                      {"output", placed.links_to_next ? "nccl" : "message"}});
   }
   return shards;
 }

@@ -8,6 +8,20 @@
 #include "kernels/error.hpp"
 
 namespace troupe {
+namespace {
+
+// The KV of a longer context would push still more blocks from the GPUs to the CPU.
+constexpr std::uint32_t spilled_context = 4096;
+
+/// The context that the nodes can hold beside the model, or 0 if they cannot hold it.
+std::uint32_t context_on(const ModelSpec& model, std::span<const NodeReport> nodes,
+                         Workload workload) try {
+  return split_by_speed(model, nodes, workload).context;
+} catch (const Error&) {
+  return 0;
+}
+
+}  // namespace
 
 Session::Session(std::shared_ptr<const Model> model, const Placement& placement,
                  std::uint32_t sequences)
@@ -21,16 +35,34 @@ Session::Session(std::shared_ptr<const Model> model, const Placement& placement,
       options.members.push_back({node.options.name, node.address});
     }
   }
-  if (options.members.empty()) {
-    const NodeOptions local{.name = "local"};
-    device_ = open_device(placement.device, placement.threads);
-    runner_ = make_thread_runner();
-    options.members.push_back(
-        {local.name, system_.spawn(std::make_unique<Node>(local, *device_, *runner_))});
-  }
+  if (options.members.empty()) add_local_members(placement, options);
   system_.spawn(std::make_unique<Coordinator>(
       model_, std::move(options), [this](Event event) { events_.push(std::move(event)); }));
   await_ready();
+}
+
+void Session::add_local_members(const Placement& placement, CoordinatorOptions& options) {
+  const std::vector<std::string> names = find_devices(placement.device);
+  std::vector<NodeReport> nodes;
+  for (const std::string& name : names) {
+    // A CPU goes first, where the embedding costs it nothing and the head stays on a GPU.
+    const auto place = name == "cpu" ? 0 : std::ssize(nodes);
+    devices_.insert(devices_.begin() + place, open_device(name, placement.threads));
+    if (names.size() == 1) break;
+    nodes.insert(nodes.begin() + place, {.device = devices_[place]->info()});
+    const std::uint32_t context = context_on(model_->spec, nodes, options.workload);
+    if (context == 0) continue;
+    if (name == "cpu" && placement.context == 0)
+      options.workload.context = std::min(context, spilled_context);
+    break;
+  }
+  for (const std::unique_ptr<Device>& device : devices_) {
+    const NodeOptions local{.name =
+                                devices_.size() == 1 ? "local" : "local-" + device->info().name};
+    runners_.push_back(make_thread_runner());
+    options.members.push_back(
+        {local.name, system_.spawn(std::make_unique<Node>(local, *device, *runners_.back()))});
+  }
 }
 
 std::uint64_t Session::weight_bytes() const {
@@ -94,12 +126,15 @@ void Session::await_ready() {
 void Session::print_plan() const {
   for (const ShardPlacement& placed : planned_.plan.shards) {
     const NodeReport& node = planned_.nodes[placed.node];
-    print_note(fmt::format("{}: {} to {}, {} on {} ({}, {} thread{}), pid {}", node.name,
-                           model_->spec.blocks[placed.shard.first_block].name,
-                           model_->spec.blocks[placed.shard.end_block - 1].name,
-                           format_bytes(static_cast<double>(placed.weight_bytes)), node.device.name,
-                           node.device.kind, node.device.threads,
-                           node.device.threads == 1 ? "" : "s", node.pid));
+    const auto size = [](std::uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
+    const std::uint32_t threads = node.device.threads;
+    print_note(fmt::format(
+        "{}: {} to {}, {} and {} of KV on {} ({}{}), pid {}{}", node.name,
+        model_->spec.blocks[placed.shard.first_block].name,
+        model_->spec.blocks[placed.shard.end_block - 1].name, size(placed.weight_bytes),
+        size(placed.kv_bytes), node.device.name, node.device.kind,
+        threads == 0 ? "" : fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s"),
+        node.pid, placed.links_to_next ? ", on by NCCL" : ""));
   }
 }
 

@@ -9,6 +9,8 @@
 
 namespace troupe {
 
+struct CoordinatorOptions;
+
 /// A model loaded on its nodes, for a command that waits for answers.
 class Session {
  public:
@@ -30,6 +32,8 @@ class Session {
   Output next_output();
 
  private:
+  /// Starts a node in this process on each device that the model needs.
+  void add_local_members(const Placement& placement, CoordinatorOptions& options);
   Event next_event();
   void await_ready();
   void print_plan() const;
@@ -38,8 +42,8 @@ class Session {
   std::shared_ptr<const Model> model_;
   LocalNodes workers_;
   BlockingQueue<Event> events_;
-  std::unique_ptr<Device> device_;
-  std::unique_ptr<Runner> runner_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::vector<std::unique_ptr<Runner>> runners_;
   System system_;
   Handle scheduler_;
   Planned planned_;

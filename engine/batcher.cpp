@@ -63,14 +63,15 @@ std::optional<Step> Batcher::next_step() {
   Flight flight{step.id};
 
   std::size_t decode_rows = 0;
-  if (flights_.size() < options_.stages) {
+  if (flights_.size() < options_.stages || options_.runs_ahead) {
     const std::size_t running = std::ranges::count(sequences_, State::running, &Sequence::state);
     const std::size_t share =
         std::min<std::size_t>(ceil_div(running, options_.stages), max_step_rows);
     for (Sequence& sequence : sequences_) {
       if (decode_rows == share) break;
-      if (sequence.state != State::running || !sequence.decodes() || sequence.unsent() == 0)
-        continue;
+      const bool is_ready = sequence.awaits_token() ? options_.runs_ahead
+                                                    : sequence.decodes() && sequence.unsent() > 0;
+      if (sequence.state != State::running || !is_ready) continue;
       take(sequence, 1, step, flight);
       ++decode_rows;
     }
@@ -92,8 +93,7 @@ std::optional<Step> Batcher::next_step() {
 std::vector<Output> Batcher::complete(StepResult result) {
   if (flights_.empty() || flights_.front().id != result.id)
     fail("step {} came back out of turn", result.id);
-  std::size_t expected = 0;
-  for (const Part& part : flights_.front().parts) expected += part.scored_rows;
+  const std::size_t expected = flights_.front().predictions;
   if (result.predictions.size() != expected) {
     fail("step {} came back with {} predictions, not {}", result.id, result.predictions.size(),
          expected);
@@ -126,6 +126,8 @@ std::list<Batcher::Sequence>::iterator Batcher::find(SequenceId id) {
 
 void Batcher::stop(Sequence& sequence) {
   sequence.state = State::idle;
+  // A step that ran ahead may have cached a token that the history will now never get.
+  sequence.sent = std::min(sequence.sent, sequence.request.prompt.size());
   pool_.resize(sequence.pages, ceil_div(sequence.sent, page_tokens));
   for (Flight& flight : flights_) {
     for (Part& part : flight.parts) {
@@ -170,16 +172,23 @@ void Batcher::take(Sequence& sequence, std::size_t rows, Step& step, Flight& fli
   const Request& request = sequence.request;
   const std::size_t begin = sequence.sent;
   const std::size_t end = begin + rows;
+  const bool is_ahead = sequence.awaits_token();
   SequenceStep part{.first_position = static_cast<std::uint32_t>(begin),
-                    .tokens = slice(request.prompt, begin, end),
+                    .tokens = is_ahead ? std::vector{earlier_token(sequence.sampled_index)}
+                                       : slice(request.prompt, begin, end),
                     .pages = slice(sequence.pages, 0, ceil_div(end, page_tokens)),
-                    .samples = end == request.prompt.size(),
+                    .samples = end >= request.prompt.size(),
                     .top_logprobs = request.top_logprobs,
                     .sampling = request.sampling};
-  if (request.scores_prompt && !sequence.decodes()) {
+  if (request.scores_prompt && begin < sequence.prompt_length) {
     part.targets = slice(request.prompt, begin + 1, std::min(end + 1, sequence.prompt_length));
   }
-  if (part.samples && request.sampling.repetition_penalty != 1) part.history = request.prompt;
+  if (part.samples && request.sampling.repetition_penalty != 1) {
+    part.history = request.prompt;
+    if (is_ahead) part.history.push_back(part.tokens.back());
+  }
+  flight.predictions += part.scored_rows();
+  if (part.samples) sequence.sampled_index = flight.predictions - 1;
   sequence.sent = end;
   flight.parts.push_back({&sequence, part.scored_rows(), part.samples, end == sequence.end});
   step.sequences.push_back(std::move(part));

@@ -22,6 +22,8 @@ struct BatcherOptions {
   std::uint32_t kv_pages = 0;
   /// The most prompt tokens in one step; 0 chooses by the pipeline's depth.
   std::uint32_t prefill_chunk = 0;
+  /// Whether to make a sequence's next step before its last token is back. It needs one stage.
+  bool runs_ahead = false;
 };
 
 /// Turns requests into steps that keep every stage busy. It holds all token history.
@@ -62,8 +64,14 @@ class Batcher {
     /// The positions that steps have covered, finished or not.
     std::size_t sent = 0;
     std::vector<std::uint32_t> pages;
+    /// Which prediction of its latest step is its sampled token.
+    std::uint32_t sampled_index = 0;
 
-    std::size_t unsent() const { return std::min(request.prompt.size(), end) - sent; }
+    std::size_t unsent() const {
+      return std::max(std::min(request.prompt.size(), end), sent) - sent;
+    }
+    /// Its next input is the token that a step in flight samples.
+    bool awaits_token() const { return sent == request.prompt.size() && sent < end; }
     bool decodes() const { return request.prompt.size() > prompt_length; }
   };
 
@@ -78,6 +86,7 @@ class Batcher {
   struct Flight {
     std::uint64_t id;
     std::vector<Part> parts;
+    std::size_t predictions = 0;
   };
 
   std::list<Sequence>::iterator find(SequenceId id);

@@ -11,55 +11,100 @@ namespace troupe {
 
 Executor::Executor(Device& device, const Program& program, Weights weights, std::uint32_t kv_pages)
     : stage_(device.bind(program.list, std::move(weights), kv_pages)),
+      slots_(device.info().slots),
       vocabulary_(program.vocabulary),
       kv_pages_(kv_pages),
-      residual_row_bytes_(bytes_of(DType::f32, program.list.buffer_widths[residual_buffer])),
-      takes_residual_(program.takes_residual) {
-  if (program.list.head) sampler_.emplace(vocabulary_);
+      residual_row_bytes_(program.takes_residual
+                              ? bytes_of(DType::f32, program.list.buffer_widths[residual_buffer])
+                              : 0),
+      has_head_(program.list.head.has_value()),
+      is_whole_model_(has_head_ && !program.takes_residual) {
   tokens_.reserve(max_step_rows);
   segments_.reserve(max_step_rows);
   scored_rows_.reserve(max_step_rows);
+  questions_.reserve(max_step_rows);
 }
 
-std::optional<StepResult> Executor::run(Step& step) {
-  const Batch batch = describe(step);
-  const std::size_t residual_bytes = batch.tokens.size() * residual_row_bytes_;
-  if (takes_residual_) {
-    if (step.residual.size() != residual_bytes) {
-      fail("a step has {} bytes of activations, not {}", step.residual.size(), residual_bytes);
+std::string Executor::offer_link() {
+  links_to_next_ = true;
+  return stage_->offer_link();
+}
+
+void Executor::accept_link(std::string_view id) {
+  residual_row_bytes_ = 0;
+  stage_->accept_link(id);
+}
+
+void Executor::submit(Step step) {
+  if (step.sequences.empty()) fail("a step has no sequences");
+  std::size_t rows = 0;
+  std::size_t predictions = 0;
+  for (const SequenceStep& sequence : step.sequences) {
+    rows += sequence.tokens.size();
+    if (sequence.tokens.empty() || rows > max_step_rows) {
+      fail("a step must have 1 to {} rows, and each of its sequences at least one", max_step_rows);
     }
-    stage_->write_residual(step.residual);
+    check(sequence);
+    predictions += sequence.scored_rows();
   }
-  stage_->forward(batch);
-  if (sampler_) return StepResult{step.plan, step.id, predict(step)};
-  step.residual.resize(residual_bytes);
-  stage_->read_residual(step.residual);
-  return std::nullopt;
+  if (step.residual.size() != rows * residual_row_bytes_) {
+    fail("a step has {} bytes of activations, not {}", step.residual.size(),
+         rows * residual_row_bytes_);
+  }
+  earlier_predictions_ = is_whole_model_ ? predictions : 0;
+  steps_.push_back(std::move(step));
+}
+
+void Executor::advance(const std::function<void(Departure)>& send) {
+  if (started_ < std::min(slots_, steps_.size())) {
+    const Step& step = steps_[started_];
+    // The header leaves first: sending on a link may wait until the next shard receives.
+    if (links_to_next_) send(Step{step.plan, step.id, step.sequences});
+    stage_->start(describe(step));
+    ++started_;
+  }
+  if (started_ == 0) return;
+  // The rows that go out take the place of those that came in.
+  Outcome outcome{std::move(steps_.front().residual)};
+  if (!stage_->finish(outcome)) return;
+  Step step = std::move(steps_.front());
+  steps_.pop_front();
+  --started_;
+  if (has_head_) {
+    for (const Prediction& prediction : outcome.predictions) {
+      if (std::isnan(prediction.chosen.logprob))
+        fail("the model's logits are not finite; the checkpoint is probably damaged");
+    }
+    send(StepResult{step.plan, step.id, std::move(outcome.predictions)});
+  } else if (!links_to_next_) {
+    step.residual = std::move(outcome.residual);
+    send(std::move(step));
+  }
 }
 
 Batch Executor::describe(const Step& step) {
-  if (step.sequences.empty()) fail("a step has no sequences");
   tokens_.clear();
   segments_.clear();
   scored_rows_.clear();
+  questions_.clear();
   for (const SequenceStep& sequence : step.sequences) {
-    check(sequence);
     const auto first_row = static_cast<std::uint32_t>(tokens_.size());
     const auto rows = static_cast<std::uint32_t>(sequence.tokens.size());
     tokens_.insert(tokens_.end(), sequence.tokens.begin(), sequence.tokens.end());
     segments_.push_back({first_row, rows, sequence.first_position, sequence.pages});
-    for (std::size_t row = rows - sequence.scored_rows(); row < rows; ++row) {
-      scored_rows_.push_back(first_row + row);
+    for (std::size_t index = 0; index < sequence.scored_rows(); ++index) {
+      scored_rows_.push_back(first_row + rows - sequence.scored_rows() + index);
+      questions_.push_back(index < sequence.targets.size()
+                               ? Question{sequence.targets[index], sequence.top_logprobs}
+                               : Question{std::nullopt, sequence.top_logprobs, sequence.sampling,
+                                          sequence.history, sequence.first_position + rows});
     }
   }
-  return {tokens_, segments_, scored_rows_};
+  return {tokens_, segments_, scored_rows_, questions_, step.residual};
 }
 
 void Executor::check(const SequenceStep& sequence) const {
   const std::size_t rows = sequence.tokens.size();
-  if (rows == 0 || tokens_.size() + rows > max_step_rows) {
-    fail("a step must have 1 to {} rows, and each of its sequences at least one", max_step_rows);
-  }
   if (sequence.scored_rows() > rows || sequence.top_logprobs > max_top_logprobs) {
     fail("a step asks for more scores than it may");
   }
@@ -67,35 +112,14 @@ void Executor::check(const SequenceStep& sequence) const {
       std::ranges::max(sequence.pages) >= kv_pages_) {
     fail("a step's KV pages do not match its positions or the pool of {} pages", kv_pages_);
   }
-  for (const auto* tokens : {&sequence.tokens, &sequence.targets, &sequence.history}) {
-    check_tokens(*tokens, vocabulary_);
+  check_tokens(sequence.targets, vocabulary_);
+  for (const std::span<const Token> tokens :
+       {std::span(sequence.tokens), std::span(sequence.history)}) {
+    const auto earlier = tokens.empty() ? std::nullopt : earlier_index(tokens.back());
+    const bool runs_ahead = earlier && *earlier < earlier_predictions_;
+    check_tokens(tokens.first(tokens.size() - (runs_ahead ? 1 : 0)), vocabulary_);
   }
   troupe::check(sequence.sampling);
-}
-
-std::vector<Prediction> Executor::predict(const Step& step) {
-  std::vector<Prediction> predictions;
-  predictions.reserve(scored_rows_.size());
-  std::span<const RowScores> ready;
-  for (const SequenceStep& sequence : step.sequences) {
-    for (std::size_t row = 0; row < sequence.scored_rows(); ++row, ready = ready.subspan(1)) {
-      if (ready.empty()) {
-        const std::size_t left = scored_rows_.size() - predictions.size();
-        ready = stage_->score(predictions.size(), std::min<std::size_t>(left, max_logit_rows));
-      }
-      const RowScores& scores = ready.front();
-      if (std::isnan(scores.log_sum)) {
-        fail("the model's logits are not finite; the checkpoint is probably damaged");
-      }
-      const Token token = row < sequence.targets.size()
-                              ? sequence.targets[row]
-                              : sampler_->choose(scores, sequence.sampling, sequence.history,
-                                                 sequence.first_position + sequence.tokens.size());
-      predictions.push_back({{token, scores.log_probability(token)},
-                             sampler_->likeliest(scores, sequence.top_logprobs)});
-    }
-  }
-  return predictions;
 }
 
 }  // namespace troupe

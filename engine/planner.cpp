@@ -55,7 +55,7 @@ class Splitter {
       std::uint64_t& pool_taken = taken[node.device.memory_pool] += process_bytes;
       const auto fits = [&](std::uint32_t end) {
         const Needs& needs = needs_of({first, end});
-        const std::uint64_t bytes = needs.footprint.total_bytes(pages);
+        const std::uint64_t bytes = needs.footprint.total_bytes(pages, node.device.slots);
         return bytes <= node.limit_bytes && pool_taken + bytes <= node.device.free_bytes &&
                needs.flops <= stage_s * node.device.flops_per_s;
       };
@@ -64,8 +64,13 @@ class Splitter {
           later_nodes == 0 ? blocks : highest_passing(first + 1, blocks - later_nodes, fits);
       if (!fits(end)) return std::nullopt;
       const Footprint& footprint = needs_of({first, end}).footprint;
-      pool_taken += footprint.total_bytes(pages);
-      plan.shards.push_back({index, {first, end}, footprint.weight_bytes});
+      pool_taken += footprint.total_bytes(pages, node.device.slots);
+      plan.shards.push_back({index,
+                             {first, end},
+                             footprint.weight_bytes,
+                             footprint.page_bytes * pages,
+                             footprint.scratch_bytes * node.device.slots,
+                             later_nodes > 0 && node.device.can_link(nodes_[index + 1].device)});
       first = end;
     }
     return plan;

@@ -28,6 +28,10 @@ struct ShardPlacement {
   std::uint32_t node = 0;
   ShardSpec shard;
   std::uint64_t weight_bytes = 0;
+  std::uint64_t kv_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  /// Whether its residual goes to the next shard over a link, and not in the step's message.
+  bool links_to_next = false;
 };
 
 /// The route of a step, and the size of the cache along it.

@@ -2,16 +2,15 @@
 
 #include <vector>
 
-#include "kernels/token.hpp"
+#include "kernels/prediction.hpp"
 #include "models/sampling.hpp"
 
 namespace troupe {
 
-constexpr std::uint32_t max_top_logprobs = 1024;
-
 /// One sequence's part in a step: a prefill chunk, or one decode token.
 struct SequenceStep {
   std::uint32_t first_position = 0;
+  /// The last, here and in the history, may be an earlier_token() if one shard is the whole model.
   std::vector<Token> tokens;
   /// The sequence's KV pages, from position 0 to its last token here.
   std::vector<std::uint32_t> pages;
@@ -32,19 +31,8 @@ struct Step {
   std::uint64_t plan = 0;
   std::uint64_t id = 0;
   std::vector<SequenceStep> sequences;
-  /// FP32 rows. Empty on the way to the first shard.
+  /// FP32 rows. Empty on the way to the first shard, and where a link carries them.
   std::vector<char> residual;
-};
-
-struct Candidate {
-  Token token = 0;
-  float logprob = 0;
-};
-
-/// A scored row: its target or sampled token, and the likeliest ones.
-struct Prediction {
-  Candidate chosen;
-  std::vector<Candidate> top;
 };
 
 struct StepResult {

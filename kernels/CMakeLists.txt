@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 
-troupe_folder(kernels PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy)
+troupe_folder(kernels PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy EXCEPT cuda)
+add_subdirectory(cuda)

@@ -27,8 +27,8 @@ struct Footprint {
   std::uint64_t scratch_bytes = 0;
   std::uint64_t page_bytes = 0;
 
-  std::uint64_t total_bytes(std::uint64_t pages) const {
-    return weight_bytes + scratch_bytes + pages * page_bytes;
+  std::uint64_t total_bytes(std::uint64_t pages, std::uint32_t slots = 1) const {
+    return weight_bytes + slots * scratch_bytes + pages * page_bytes;
   }
 };
 

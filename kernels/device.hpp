@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/ops.hpp"
-#include "kernels/token.hpp"
+#include "kernels/prediction.hpp"
 
 namespace troupe {
 
@@ -22,22 +22,22 @@ struct Segment {
 
 /// A ragged batch. Devices trust it: the executor has checked every index.
 struct Batch {
-  /// One per row.
+  /// One per row. Any may be an earlier_token().
   std::span<const Token> tokens;
   std::span<const Segment> segments;
   /// The rows whose logits are wanted.
   std::span<const std::uint32_t> scored_rows;
+  /// One per scored row, if the stage has a head.
+  std::span<const Question> questions;
+  /// Dense FP32 rows. Empty if the stage starts from tokens or takes its rows from a link.
+  std::span<const char> residual;
 };
 
-/// The logits of one scored row.
-struct RowScores {
-  std::span<const float> logits;
-  /// The first token with the highest logit.
-  Token best;
-  /// log Σ exp(logit − highest logit). It is NaN if any logit is not finite.
-  float log_sum;
-
-  float log_probability(Token token) const { return (logits[token] - logits[best]) - log_sum; }
+/// What a batch leaves: predictions if the stage has a head, or else its residual's dense FP32
+/// rows, unless they went over a link.
+struct Outcome {
+  std::vector<char> residual;
+  std::vector<Prediction> predictions;
 };
 
 /// A tensor in a device's own layout.
@@ -52,20 +52,23 @@ class Weight {
 
 using Weights = std::vector<std::shared_ptr<Weight>>;
 
-/// An OpList bound to its weights, buffers and KV pages. Its calls allocate nothing.
+/// An OpList bound to its weights, buffers and KV pages. Batches may overlap, but each gives what
+/// it would have given after all earlier ones.
 class Stage {
  public:
   virtual ~Stage() = default;
 
-  /// Fills the residual buffer's first rows from dense FP32 rows.
-  virtual void write_residual(std::span<const char> rows) = 0;
-  virtual void read_residual(std::span<char> rows) = 0;
+  /// Takes what it needs of a batch, and computes now or later. At most DeviceInfo::slots batches
+  /// may be started and not finished.
+  virtual void start(const Batch& batch) = 0;
 
-  /// Runs every op but the head.
-  virtual void forward(const Batch& batch) = 0;
+  /// Finishes the oldest batch if it is done. It does not wait.
+  virtual bool finish(Outcome& outcome) = 0;
 
-  /// Runs the head on `count` scored rows of the last batch. The next call overwrites the result.
-  virtual std::span<const RowScores> score(std::uint32_t first, std::uint32_t count) = 0;
+  /// From now on the residual goes straight to the stage that accepts the returned id. That stage
+  /// must start the same batches in the same order.
+  virtual std::string offer_link() = 0;
+  virtual void accept_link(std::string_view id) = 0;
 };
 
 struct DeviceInfo {
@@ -79,9 +82,18 @@ struct DeviceInfo {
   std::uint64_t free_bytes = 0;
   /// Devices that draw on the same memory have the same pool.
   std::string memory_pool;
+  /// How many batches a stage can have under way, each with scratch of its own.
+  std::uint32_t slots = 1;
+  /// Stages can link if their devices are different members of one group.
+  std::string link_group;
+  std::string link_member;
+
+  bool can_link(const DeviceInfo& other) const {
+    return link_group == other.link_group && link_member != other.link_member;
+  }
 };
 
-/// What the hardware can do at best, as measured.
+/// What the hardware can do at best: as measured on a CPU, as rated for a GPU.
 struct DeviceLimits {
   double flops_per_s = 0;
   double read_bytes_per_s = 0;
@@ -100,11 +112,16 @@ class Device {
   /// `weights` come from this device, in the order of list.weights.
   virtual std::unique_ptr<Stage> bind(OpList list, Weights weights, std::uint32_t kv_pages) = 0;
 
-  /// Measures the limits for weights of a type, which takes about a second.
+  /// Measures the limits for weights of a type, which may take a second.
   virtual DeviceLimits measure_limits(DType type) = 0;
 };
 
-/// Opens the device that `--device` names. With 0 threads it uses every core.
-std::unique_ptr<Device> open_device(std::string_view name, std::uint32_t threads);
+/// The devices that a value of `--device` allows, best first. There is at least one.
+std::vector<std::string> find_devices(std::string_view name);
+
+/// Opens the first of find_devices(). With 0 threads the CPU uses every core. Links leave this
+/// machine only if its network is trusted.
+std::unique_ptr<Device> open_device(std::string_view name, std::uint32_t threads,
+                                    bool trusts_network = false);
 
 }  // namespace troupe

@@ -20,4 +20,7 @@ template <class... Args>
   throw_formatted(format, fmt::make_format_args(arguments...));
 }
 
+/// Tells the user, on stderr, of something that costs speed but is no failure.
+void warn(std::string_view text);
+
 }  // namespace troupe

@@ -55,6 +55,7 @@ struct Heads {
 
   std::uint32_t query_width() const { return query_heads * size; }
   std::uint32_t kv_width() const { return kv_heads * size; }
+  bool operator==(const Heads&) const = default;
 };
 
 /// Looks up each token's row of a matrix.

@@ -23,7 +23,8 @@ requires std::is_empty_v<Value> std::tuple<> fields(Value& /*whole*/) {
 
 TROUPE_FIELDS(Heads, query_heads, kv_heads, size)
 TROUPE_FIELDS(WeightShape, type, is_matrix, outputs, inputs)
-TROUPE_FIELDS(DeviceInfo, name, kind, threads, flops_per_s, free_bytes, memory_pool)
+TROUPE_FIELDS(DeviceInfo, name, kind, threads, flops_per_s, free_bytes, memory_pool, slots,
+              link_group, link_member)
 
 TROUPE_FIELDS(TensorRef, source, type)
 TROUPE_FIELDS(Linear, weight, bias)
@@ -47,7 +48,9 @@ TROUPE_FIELDS(Prediction, chosen, top)
 TROUPE_FIELDS(StepResult, plan, id, predictions)
 
 TROUPE_FIELDS(NodeReport, name, pid, device, limit_bytes)
-TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_address)
+TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_address, links_to_previous,
+              links_to_next)
+TROUPE_FIELDS(LinkOffer, id)
 TROUPE_FIELDS(WantedTensor, tensor, source, shape)
 TROUPE_FIELDS(WeightsWanted, tensors)
 TROUPE_FIELDS(Chunk, tensor, index, checksum, data)

@@ -27,6 +27,14 @@ struct Assignment {
   std::uint32_t kv_pages = 0;
   /// The next shard's node, as HOST:PORT. Empty if there is a link to it already.
   std::string next_address;
+  /// Whether the residual comes in, and goes out, over a link between devices.
+  bool links_to_previous = false;
+  bool links_to_next = false;
+};
+
+/// Shard to next shard: what its device needs in order to join their link.
+struct LinkOffer {
+  std::string id;
 };
 
 struct WantedTensor {
@@ -53,7 +61,7 @@ struct Failure {
 };
 
 using Message = std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk,
-                             Credit, ShardReady, Step, StepResult>;
+                             Credit, ShardReady, Step, StepResult, LinkOffer>;
 
 using Bytes = std::vector<char>;
 

@@ -101,16 +101,21 @@ void Coordinator::assign() {
   const auto shard_at = [this](std::size_t stage) {
     return peers_[plan_.shards[stage].node].shard;
   };
-  const BatcherOptions batching{.plan = first_plan,
-                                .stages = static_cast<std::uint32_t>(plan_.shards.size()),
-                                .vocabulary = model_->spec.vocabulary,
-                                .context = plan_.context,
-                                .kv_pages = plan_.kv_pages,
-                                .prefill_chunk = options_.prefill_chunk};
+  const BatcherOptions batching{
+      .plan = first_plan,
+      .stages = static_cast<std::uint32_t>(plan_.shards.size()),
+      .vocabulary = model_->spec.vocabulary,
+      .context = plan_.context,
+      .kv_pages = plan_.kv_pages,
+      .prefill_chunk = options_.prefill_chunk,
+      .runs_ahead =
+          plan_.shards.size() == 1 && peers_[plan_.shards[0].node].report->device.slots > 1};
   scheduler_ = spawn_child(std::make_unique<Scheduler>(batching, shard_at(0), self(), observer_));
   const Handle feeder = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
   for (std::size_t stage = 0; stage < plan_.shards.size(); ++stage) {
     Assignment assignment{first_plan, model_->spec, plan_.shards[stage].shard, plan_.kv_pages};
+    assignment.links_to_previous = stage > 0 && plan_.shards[stage - 1].links_to_next;
+    assignment.links_to_next = plan_.shards[stage].links_to_next;
     Handle next = scheduler_;
     if (stage + 1 < plan_.shards.size()) {
       next = shard_at(stage + 1);

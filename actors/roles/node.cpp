@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "actors/log.hpp"
 #include "actors/roles/assembler.hpp"
 #include "actors/roles/shard.hpp"
@@ -14,18 +17,14 @@ void Node::borrow(const Handle& shard, const Handle& owner, const Handle& feeder
                   std::uint32_t kv_pages) {
   if (owner != owner_)
     return post(owner, Failure{fmt::format("node {} has another owner", options_.name)});
-  const std::uint64_t bytes = footprint_of(program.list).total_bytes(kv_pages);
+  const std::uint64_t bytes = footprint_of(program.list).total_bytes(kv_pages, offered_.slots);
   if (bytes > options_.limit_bytes) {
     fail("too little memory: a shard needs {} bytes and the limit is {}", bytes,
          options_.limit_bytes);
   }
   Weights weights = reserve(program, feeder);
   borrowers_.push_back({shard, std::move(program), kv_pages, std::move(weights)});
-  watch(shard, [this, shard] {
-    borrowers_.remove_if([&](const Borrower& borrower) { return borrower.shard == shard; });
-    forget_if_idle();
-    log_info(fmt::format("node {} freed a shard", options_.name));
-  });
+  watch(shard, [this, shard] { take_back(shard); });
   lend_if_loaded();
 }
 
@@ -57,7 +56,8 @@ void Node::claim(const Handle& coordinator) {
   if (owner_ || !borrowers_.empty()) return post(coordinator, Busy{});
   watch(coordinator, [this] { owner_ = {}; });
   owner_ = coordinator;
-  post(owner_, NodeReport{options_.name, static_cast<std::uint32_t>(getpid()), device_.info(),
+  offered_ = device_.info();
+  post(owner_, NodeReport{options_.name, static_cast<std::uint32_t>(getpid()), offered_,
                           options_.limit_bytes});
 }
 
@@ -104,15 +104,45 @@ Weights Node::reserve(const Program& program, const Handle& feeder) {
 void Node::lend_if_loaded() {
   if (!arriving_.empty()) return;
   for (Borrower& borrower : borrowers_) {
-    if (borrower.executor) continue;
-    borrower.executor =
-        std::make_shared<Executor>(device_, borrower.program, borrower.weights, borrower.kv_pages);
-    call<Shard>(borrower.shard, [loan = Loan{borrower.executor, &runner_}](Shard& shard) {
-      shard.take_loan(loan);
+    if (std::exchange(borrower.is_served, true)) continue;
+    // A GPU checks its matrix products and records its graphs here, which takes a while.
+    runner_.submit([node = self(), device = &device_, borrower] {
+      try {
+        call<Node>(node, [shard = borrower.shard,
+                          executor = std::make_shared<Executor>(
+                              *device, borrower.program, borrower.weights, borrower.kv_pages)](
+                             Node& role) mutable { role.lend(shard, std::move(executor)); });
+      } catch (const std::exception& error) {
+        call<Node>(node, [text = std::string(error.what())](Node& role) { role.on_error(text); });
+      }
     });
-    log_info(fmt::format("node {} runs a shard of {} MB", options_.name,
-                         footprint_of(borrower.program.list).weight_bytes / 1'000'000));
   }
+}
+
+void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor) {
+  Borrower& borrower = *std::ranges::find(borrowers_, shard, &Borrower::shard);
+  borrower.executor = std::move(executor);
+  call<Shard>(shard,
+              [loan = Loan{borrower.executor, &runner_}](Shard& role) { role.take_loan(loan); });
+  const Footprint footprint = footprint_of(borrower.program.list);
+  log_info(fmt::format("node {} runs a shard of {} MB, with {} MB of KV and {} MB of scratch",
+                       options_.name, footprint.weight_bytes / 1'000'000,
+                       footprint.page_bytes * borrower.kv_pages / 1'000'000,
+                       footprint.scratch_bytes * offered_.slots / 1'000'000));
+}
+
+/// The executor ends on the runner, where it may wait for its device. The node is busy until then.
+void Node::take_back(const Handle& shard) {
+  Borrower& gone = *std::ranges::find(borrowers_, shard, &Borrower::shard);
+  gone.is_served = true;
+  runner_.submit([node = self(), shard, executor = std::move(gone.executor)]() mutable {
+    executor.reset();
+    call<Node>(node, [shard](Node& role) {
+      role.borrowers_.remove_if([&](const Borrower& borrower) { return borrower.shard == shard; });
+      role.forget_if_idle();
+      log_info(fmt::format("node {} freed a shard", role.options_.name));
+    });
+  });
 }
 
 /// The next owner may use the same names for other values, so nothing outlasts the last shard.

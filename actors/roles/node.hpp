@@ -50,6 +50,8 @@ class Node final : public Role {
     Program program;
     std::uint32_t kv_pages;
     Weights weights;
+    /// Set once it has an executor coming, or needs none.
+    bool is_served = false;
     std::shared_ptr<Executor> executor;
   };
 
@@ -60,12 +62,16 @@ class Node final : public Role {
   void pass_on(const Chunk& chunk, Envelope& envelope);
   Weights reserve(const Program& program, const Handle& feeder);
   void lend_if_loaded();
+  void lend(const Handle& shard, std::shared_ptr<Executor> executor);
+  void take_back(const Handle& shard);
   void forget_if_idle();
 
   NodeOptions options_;
   Device& device_;
   Runner& runner_;
   Handle owner_;
+  /// As the owner was told.
+  DeviceInfo offered_;
   std::list<Borrower> borrowers_;
   std::map<std::string, Held> held_;
   std::map<std::uint64_t, Arriving> arriving_;

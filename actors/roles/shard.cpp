@@ -11,9 +11,40 @@ constexpr std::size_t max_steps_queued = 1024;
 
 }  // namespace
 
+/// The shard's side on the runner. It holds the executor weakly, so that the jobs of a shard that
+/// has gone are skipped.
+struct Shard::Worker {
+  Handle shard;
+  std::weak_ptr<Executor> borrowed;
+  Runner* runner;
+
+  void submit(std::function<void(const Worker&, Executor&)> job) const {
+    runner->submit([worker = *this, job = std::move(job)] {
+      try {
+        if (const auto executor = worker.borrowed.lock()) job(worker, *executor);
+      } catch (const std::exception& error) {
+        call<Shard>(worker.shard,
+                    [text = std::string(error.what())](Shard& role) { role.on_error(text); });
+      }
+    });
+  }
+
+  /// Polls from the back of the runner's queue, so that a step that arrives meanwhile can start.
+  void advance(Executor& executor) const {
+    executor.advance([this](Departure departure) {
+      Bytes output = std::visit([](auto& held) { return encode(std::move(held)); }, departure);
+      call<Shard>(shard, [output = std::move(output)](Shard& role) mutable {
+        --role.steps_queued_;
+        role.post(role.next_, std::move(output));
+      });
+    });
+    if (!executor.is_idle()) submit(&Worker::advance);
+  }
+};
+
 void Shard::take_loan(Loan loan) {
   loan_ = std::move(loan);
-  report_if_ready();
+  get_ready();
 }
 
 void Shard::start() {
@@ -25,6 +56,10 @@ void Shard::receive(Envelope& envelope) {
     if (loan_.executor && step->plan == plan_) run(std::move(*step));
   } else if (const auto* assignment = std::get_if<Assignment>(&envelope.message)) {
     if (envelope.sender == owner_) assign(*assignment, envelope.handles);
+  } else if (auto* offer = std::get_if<LinkOffer>(&envelope.message); offer != nullptr && !offer_) {
+    // It may overtake the assignment, which has another sender.
+    offer_ = std::move(*offer);
+    if (awaits_offer_) get_ready();
   }
 }
 
@@ -36,6 +71,8 @@ void Shard::assign(const Assignment& assignment, const std::vector<Handle>& hand
   if (next_ || handles.size() != 2) fail("a shard takes one assignment, with two handles");
   plan_ = assignment.plan;
   next_ = handles[1];
+  awaits_offer_ = assignment.links_to_previous;
+  makes_offer_ = assignment.links_to_next;
   call<Node>(node_, [shard = self(), owner = owner_, feeder = handles[0],
                      program = lower(assignment.model, assignment.shard),
                      pages = assignment.kv_pages](Node& node) mutable {
@@ -53,33 +90,35 @@ void Shard::link(const Address& next_node, int attempts_left) {
     if (!node) fail("cannot reach the next node at {}: {}", next_node.text(), problem);
     watch(node, [next_node] { fail("lost the link to the next node at {}", next_node.text()); });
     linked_ = true;
-    report_if_ready();
+    get_ready();
   });
 }
 
-void Shard::report_if_ready() {
-  if (linked_ && loan_.executor) post(owner_, ShardReady{});
+void Shard::get_ready() {
+  if (!linked_ || !loan_.executor || (awaits_offer_ && !offer_)) return;
+  worker().submit([accepted = awaits_offer_ ? offer_ : std::nullopt, offers = makes_offer_](
+                      const Worker& worker, Executor& executor) {
+    if (accepted) executor.accept_link(accepted->id);
+    const auto offer = offers ? std::optional(LinkOffer{executor.offer_link()}) : std::nullopt;
+    call<Shard>(worker.shard, [offer](Shard& role) {
+      if (offer) role.post(role.next_, *offer);
+      role.post(role.owner_, ShardReady{});
+    });
+  });
 }
 
 void Shard::run(Step step) {
   if (steps_queued_ == max_steps_queued) fail("more than {} steps are queued", max_steps_queued);
   ++steps_queued_;
-  // The job holds the executor weakly, so that steps of a shard that has gone are skipped.
-  loan_.runner->submit([borrowed = std::weak_ptr(loan_.executor), shard = self(),
-                        step = std::move(step)]() mutable {
-    const auto executor = borrowed.lock();
-    if (!executor) return;
-    try {
-      std::optional<StepResult> result = executor->run(step);
-      Bytes output = result ? encode(*std::move(result)) : encode(std::move(step));
-      call<Shard>(shard, [output = std::move(output)](Shard& role) mutable {
-        --role.steps_queued_;
-        role.post(role.next_, std::move(output));
-      });
-    } catch (const std::exception& error) {
-      call<Shard>(shard, [text = std::string(error.what())](Shard& role) { role.on_error(text); });
-    }
+  worker().submit([step = std::move(step)](const Worker& worker, Executor& executor) mutable {
+    const bool is_polled = !executor.is_idle();
+    executor.submit(std::move(step));
+    if (!is_polled) worker.advance(executor);
   });
+}
+
+Shard::Worker Shard::worker() const {
+  return {self(), loan_.executor, loan_.runner};
 }
 
 }  // namespace troupe

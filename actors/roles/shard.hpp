@@ -13,20 +13,26 @@ class Shard final : public Role {
   void take_loan(Loan loan);
 
  private:
+  struct Worker;
+
   void start() override;
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
 
   void assign(const Assignment& assignment, const std::vector<Handle>& handles);
   void link(const Address& next_node, int attempts_left);
-  void report_if_ready();
+  void get_ready();
   void run(Step step);
+  Worker worker() const;
 
   Handle node_;
   Handle owner_;
   Handle next_;
   std::uint64_t plan_ = 0;
   bool linked_ = false;
+  bool awaits_offer_ = false;
+  bool makes_offer_ = false;
+  std::optional<LinkOffer> offer_;
   Loan loan_;
   std::size_t steps_queued_ = 0;
 };

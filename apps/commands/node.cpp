@@ -37,7 +37,8 @@ void execute(const NodeCommand& command) {
   options.limit_bytes = command.memory_bytes.value_or(options.limit_bytes);
   if (!command.quiet) enable_log();
 
-  const std::unique_ptr<Device> device = open_device(options.device, options.threads);
+  const std::unique_ptr<Device> device =
+      open_device(options.device, options.threads, options.trusts_network);
   const std::unique_ptr<Runner> runner = make_thread_runner();
   System system;
   address.port =

@@ -1,36 +1,57 @@
 #include "kernels/cpu/stage.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/matmul.hpp"
+#include "kernels/error.hpp"
 #include "kernels/overloaded.hpp"
 
 namespace troupe::cpu {
 
 CpuStage::CpuStage(const Tier& tier, ThreadPool& pool, OpList list, Weights weights,
                    std::uint32_t kv_pages)
-    : list_(std::move(list)), work_(tier, pool, list_, std::move(weights), kv_pages) {}
+    : list_(std::move(list)),
+      work_(tier, pool, list_, std::move(weights), kv_pages),
+      sampler_(list_.head ? list_.buffer_widths[list_.head->output] : 0) {}
 
-void CpuStage::write_residual(std::span<const char> rows) {
+void CpuStage::start(const Batch& batch) {
   const std::size_t bytes = row_bytes(residual_buffer);
-  for (std::size_t row = 0; row < rows.size() / bytes; ++row) {
-    std::memcpy(work_.buffer(residual_buffer).row(row), &rows[row * bytes], bytes);
+  for (std::size_t row = 0; row < batch.residual.size() / bytes; ++row) {
+    std::memcpy(work_.buffer(residual_buffer).row(row), &batch.residual[row * bytes], bytes);
   }
+  rows_ = batch.tokens.size();
+  forward(batch);
+  if (list_.head) predict(batch.questions);
 }
 
-void CpuStage::read_residual(std::span<char> rows) {
-  const std::size_t bytes = row_bytes(residual_buffer);
-  for (std::size_t row = 0; row < rows.size() / bytes; ++row) {
-    std::memcpy(&rows[row * bytes], work_.buffer(residual_buffer).row(row), bytes);
+bool CpuStage::finish(Outcome& outcome) {
+  if (list_.head) {
+    for (std::size_t index = 0; index < predictions_.size(); ++index)
+      chosen_[index] = predictions_[index].chosen.token;
+    outcome.predictions = std::move(predictions_);
+    return true;
   }
+  const std::size_t bytes = row_bytes(residual_buffer);
+  outcome.residual.resize(rows_ * bytes);
+  for (std::size_t row = 0; row < rows_; ++row) {
+    std::memcpy(&outcome.residual[row * bytes], work_.buffer(residual_buffer).row(row), bytes);
+  }
+  return true;
+}
+
+void CpuStage::refuse_link() {
+  fail("a CPU has no links: its activations travel as messages");
 }
 
 void CpuStage::forward(const Batch& batch) {
   const Overloaded run{
       [&](const EmbedOp& op) {
         work_.for_each_row(batch.tokens.size(), [&](std::size_t row) {
-          work_.weight(op.table).read_row(batch.tokens[row], work_.buffer(op.output).row(row));
+          work_.weight(op.table).read_row(known(batch.tokens[row]),
+                                          work_.buffer(op.output).row(row));
         });
       },
       [&](const RotaryOp& op) { run_rotary(work_, op, batch); },
@@ -50,14 +71,37 @@ void CpuStage::forward(const Batch& batch) {
   for (const Op& op : list_.ops) std::visit(run, op);
 }
 
-std::span<const RowScores> CpuStage::score(std::uint32_t first, std::uint32_t count) {
+void CpuStage::predict(std::span<const Question> questions) {
   const BufferId logits = list_.head->output;
-  run_matmul(work_, *list_.head, first, count);
-  work_.pool.run(count, [&](std::size_t row, std::size_t) {
-    scores_[row] =
-        work_.tier.summarise({work_.buffer(logits).row(row), list_.buffer_widths[logits]});
-  });
-  return {scores_.data(), count};
+  std::array<RowScores, max_logit_rows> scores{};
+  predictions_.clear();
+  predictions_.reserve(questions.size());
+  for (std::size_t first = 0; first < questions.size(); first += max_logit_rows) {
+    const std::size_t count = std::min<std::size_t>(questions.size() - first, max_logit_rows);
+    run_matmul(work_, *list_.head, first, count);
+    work_.pool.run(count, [&](std::size_t row, std::size_t) {
+      scores[row] =
+          work_.tier.summarise({work_.buffer(logits).row(row), list_.buffer_widths[logits]});
+    });
+    for (std::size_t row = 0; row < count; ++row)
+      predictions_.push_back(answer(questions[first + row], scores[row]));
+  }
+}
+
+Prediction CpuStage::answer(const Question& question, const RowScores& scores) {
+  if (std::isnan(scores.log_sum)) return {{0, scores.log_sum}};
+  history_.assign(question.history.begin(), question.history.end());
+  if (!history_.empty()) history_.back() = known(history_.back());
+  const Token token = question.target
+                          ? *question.target
+                          : sampler_.choose(scores, question.sampling, history_, question.position);
+  return {{token, scores.log_probability(token)},
+          sampler_.likeliest(scores, question.top_logprobs)};
+}
+
+Token CpuStage::known(Token token) const {
+  const auto index = earlier_index(token);
+  return index ? chosen_[*index] : token;
 }
 
 std::size_t CpuStage::row_bytes(BufferId buffer) const {

@@ -10,6 +10,17 @@
 
 namespace troupe::cpu {
 
+/// The logits of one scored row.
+struct RowScores {
+  std::span<const float> logits;
+  /// The first token with the highest logit.
+  Token best;
+  /// log Σ exp(logit − highest logit). It is NaN if any logit is not finite.
+  float log_sum;
+
+  float log_probability(Token token) const { return (logits[token] - logits[best]) - log_sum; }
+};
+
 /// FP32 rows and vectors are padded with zeros to this many values: the widest panel.
 constexpr std::size_t row_multiple = 64;
 

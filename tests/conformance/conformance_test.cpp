@@ -62,7 +62,7 @@ Rows run_in_steps(Executor& executor, const std::vector<Token>& tokens,
     const auto* bytes = reinterpret_cast<const char*>(&input[first * shape.hidden]);
     Step step{.sequences = {sequence},
               .residual = {bytes, bytes + rows * shape.hidden * sizeof(float)}};
-    if (const std::optional<StepResult> result = executor.run(step)) {
+    if (const std::optional<StepResult> result = run_step(executor, step)) {
       for (const auto& [chosen, top] : result->predictions) {
         output.push_back({chosen.logprob, top[0].logprob, top[1].logprob, top[2].logprob});
       }
@@ -163,7 +163,7 @@ BOOST_AUTO_TEST_CASE(values_that_are_not_finite_stay_in_their_sequence_and_are_r
         Step step{
             .sequences = {{.tokens = std::vector<Token>(rows), .pages = {0}, .samples = true}},
             .residual = {bytes, bytes + input.size() * sizeof(float)}};
-        return bits_of(executor.run(step).value().predictions);
+        return bits_of(run_step(executor, step).value().predictions);
       };
       const auto on_a_clean_page = run(3, 0.5);
       CHECK_FAILS(run(page_tokens, NAN), "not finite");

@@ -8,6 +8,7 @@
 #include "engine/planner.hpp"
 #include "engine/stop_filter.hpp"
 #include "kernels/cost.hpp"
+#include "kernels/cpu/sampler.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/pipeline.hpp"
 
@@ -40,9 +41,9 @@ std::vector<double> frequencies(const std::vector<double>& probabilities, const 
   std::vector<float> logits(probabilities.size());
   std::ranges::transform(probabilities, logits.begin(),
                          [](double p) { return static_cast<float>(std::log(p)); });
-  const RowScores scores{logits,
-                         static_cast<Token>(std::ranges::max_element(logits) - logits.begin()), 0};
-  Sampler sampler(logits.size());
+  const cpu::RowScores scores{
+      logits, static_cast<Token>(std::ranges::max_element(logits) - logits.begin()), 0};
+  cpu::Sampler sampler(logits.size());
   std::vector<double> shares(logits.size());
   for (std::uint32_t position = 0; position < draws; ++position) {
     shares[sampler.choose(scores, options, history, position)] += 1.0 / draws;
@@ -214,7 +215,7 @@ BOOST_AUTO_TEST_CASE(a_step_cannot_reach_outside_its_buffers) {
   Executor executor = load_executor(*device, *model, {1, 3}, 2);
   const auto run = [&](const SequenceStep& sequence) {
     Step step{.sequences = {sequence}, .residual = std::vector<char>(48 * sizeof(float))};
-    executor.run(step);
+    run_step(executor, step);
   };
   run({64, {1}, {1, 0}});
   CHECK_FAILS(run({64, {1}, {1}}), "pages");

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "engine/step.hpp"
-#include "kernels/device.hpp"
+#include "kernels/cpu/tier.hpp"
 
-namespace troupe {
+namespace troupe::cpu {
 
 /// Chooses tokens. A choice depends only on the logits, the options, the history and the position.
 class Sampler {
@@ -37,4 +36,4 @@ class Sampler {
   std::vector<Entry> entries_;
 };
 
-}  // namespace troupe
+}  // namespace troupe::cpu

@@ -1,27 +1,10 @@
-#include "engine/sampler.hpp"
+#include "kernels/cpu/sampler.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-namespace troupe {
-namespace {
-
-// All tokens this far below the best have less than a millionth of its weight together.
-constexpr float negligible_log_weight = -26;
-
-std::uint64_t mix(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-  return bits ^ (bits >> 31);
-}
-
-/// SplitMix64 at a counter, in [0, 1). There is no state for batching or replay to disturb.
-double uniform(std::uint64_t seed, std::uint64_t position) {
-  return static_cast<double>(mix(mix(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
-}
-
-}  // namespace
+namespace troupe::cpu {
 
 Sampler::Sampler(std::size_t vocabulary) : penalised_(vocabulary) {
   entries_.reserve(vocabulary);
@@ -44,6 +27,9 @@ Token Sampler::choose(const RowScores& scores, const Sampling& options,
   if (options.top_p < 1) keep_nucleus(options.top_p);
   std::erase_if(entries_, [&](const Entry& entry) { return entry.value < options.min_p; });
 
+  // The draw walks the tokens in the order of their ids, as a GPU does.
+  if (!std::ranges::is_sorted(entries_, {}, &Entry::token))
+    std::ranges::sort(entries_, {}, &Entry::token);
   double left = uniform(options.seed, position) * total_weight();
   for (const Entry& entry : entries_) {
     left -= entry.value;
@@ -66,9 +52,7 @@ std::vector<Candidate> Sampler::likeliest(const RowScores& scores, std::size_t c
 std::span<const float> Sampler::penalised(std::span<const float> logits, float penalty,
                                           std::span<const Token> history) {
   std::ranges::copy(logits, penalised_.begin());
-  for (const Token token : history) {
-    penalised_[token] = logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty;
-  }
+  for (const Token token : history) penalised_[token] = penalise(logits[token], penalty);
   return penalised_;
 }
 
@@ -114,4 +98,4 @@ double Sampler::total_weight() const {
   return total;
 }
 
-}  // namespace troupe
+}  // namespace troupe::cpu

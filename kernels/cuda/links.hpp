@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/cuda/gpu.hpp"
+
+namespace troupe::cuda {
+
+/// A stage's ways in from the GPU before it and out to the GPU after it.
+///
+/// A transfer holds its stream until the other end has enqueued its half, and a card may run its
+/// streams one at a time. So all stages must enqueue in one order: by step, and within a step along
+/// the route. The earliest unfinished transfer then has nothing in its way at either end.
+class Links {
+ public:
+  /// Ends any transfer that still waits for its other end.
+  virtual ~Links() = default;
+
+  /// These return at once. The first transfer waits until the link is up.
+  virtual std::string offer() = 0;
+  virtual void accept(std::string_view id) = 0;
+
+  /// Never within a graph: a communicator that a graph has captured cannot be aborted.
+  virtual void send(std::span<const float> values, cudaStream_t stream) = 0;
+  virtual void receive(std::span<float> values, cudaStream_t stream) = 0;
+
+  /// Fails if the other end of a link has gone.
+  virtual void check_peers() const = 0;
+};
+
+/// Sets NCCL up for this process, before its first use. Returns the group of all processes that it
+/// can then reach, or nothing if there is no NCCL.
+std::string join_link_group(const Switches& switches, bool trusts_network);
+
+std::unique_ptr<Links> make_links();
+
+}  // namespace troupe::cuda
