@@ -187,7 +187,7 @@ struct ScoredToken {
 
 struct ScoreResult {
   ScoredToken chosen;
-  /// As in RowScores. If log_sum is NaN the tokens are in range but mean nothing.
+  /// As in RowScores. If log_sum is NaN these tokens are merely in range, and `top` is not written.
   Token best;
   float log_sum;
 };

@@ -1,0 +1,220 @@
+// From a row of logits to log-probabilities and a token. A block takes a row.
+
+#include <cfloat>
+
+#include "kernels/cuda/ops/select.cuh"
+
+namespace troupe::cuda {
+namespace {
+
+/// No vocabulary is larger. So a sum of weights, each at most `unit_weight`, fits in 63 bits.
+constexpr uint32_t token_bits = 22;
+constexpr float unit_weight = 0x1p40F;
+
+struct Logits {
+  const float* values;
+  uint32_t size;
+
+  /// Calls `visit(token, logit)` for this thread's tokens, in rising order.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Visit visit) const {
+    // One block must draw all the bandwidth it can, so each thread has several loads in flight.
+    constexpr uint32_t loads = 4;
+    const uint32_t step = 4 * blockDim.x;
+#pragma unroll 1
+    for (uint32_t first = 4 * threadIdx.x; first < size; first += loads * step) {
+      Four<float> fours[loads];
+#pragma unroll
+      for (uint32_t i = 0; i < loads; ++i) {
+        fours[i] = load_four(values, DType::f32, min(first + i * step, size - 1) & ~3U);
+      }
+#pragma unroll
+      for (uint32_t i = 0; i < 4 * loads; ++i) {
+        const uint32_t token = first + i / 4 * step + i % 4;
+        if (token < size) visit(token, fours[i / 4].at[i % 4]);
+      }
+    }
+  }
+};
+
+/// Lower for higher logits, and for lower tokens among equals.
+__device__ __forceinline__ uint64_t order_key(uint32_t token, float logit) {
+  // Adding 0 makes the two zeros equal.
+  const uint32_t bits = __float_as_uint(logit + 0.0F);
+  return uint64_t{bits >> 31 != 0 ? bits : bits ^ 0x7FFFFFFFU} << token_bits | token;
+}
+
+/// The same order, under a first digit that spreads a model's logits evenly over the bins.
+__device__ __forceinline__ uint64_t rank_key(uint32_t token, float logit, float peak) {
+  const auto digit = static_cast<uint32_t>(fminf((peak - logit) * 32, select_bins - 1));
+  return uint64_t{digit} << first_digit_shift | order_key(token, logit);
+}
+
+__device__ __forceinline__ Token token_of(uint64_t key) {
+  return static_cast<Token>(key % (1U << token_bits));
+}
+
+__device__ __forceinline__ Token find_best(const Logits& logits, Selection& shared) {
+  uint32_t best = 0;
+  float peak = -INFINITY;
+  logits.for_each([&](uint32_t token, float logit) {
+    if (logit <= peak) return;
+    best = token;
+    peak = logit;
+  });
+  const auto lower = [](uint64_t left, uint64_t right) { return min(left, right); };
+  return token_of(reduce_block(order_key(best, peak), lower, shared.group_weights));
+}
+
+__device__ __forceinline__ float log_sum_of(const Logits& logits, float peak, Selection& shared) {
+  float sum = 0;
+  logits.for_each([&](uint32_t, float logit) {
+    // Adding gap · 0 turns a logit that is not finite into NaN.
+    const float gap = logit - peak;
+    sum += fmaf(gap, 0, ptx::exp2(gap * log2_e));
+  });
+  return logf(reduce_block(sum, Add{}, shared.group_weights));
+}
+
+/// The tokens that are still in the running, and what each weighs.
+struct Candidates {
+  enum class By { count, probability, token };
+
+  Logits logits;
+  float peak;
+  float temperature = 1;
+  float min_p = 0;
+  /// It rules out most tokens at the cost of one comparison.
+  float least_logit = -INFINITY;
+  uint64_t last_key = ~uint64_t{0};
+
+  /// Tokens in the top bits, so that they spread over the first digit.
+  __device__ __forceinline__ uint32_t token_shift() const { return 32 + __clz(logits.size); }
+
+  /// By count and by probability, keys are ranks. By token, weights are probabilities too.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(By by, Visit visit) const {
+    logits.for_each([&](uint32_t token, float logit) {
+      if (logit < least_logit) return;
+      Weighted entry{rank_key(token, logit, peak), 1};
+      if (entry.key > last_key) return;
+      if (by != By::count) {
+        const float weight = ptx::exp2(__fdividef(logit - peak, temperature) * log2_e);
+        if (weight < min_p) return;
+        entry.weight = static_cast<uint64_t>(weight * unit_weight);
+      }
+      if (by == By::token) entry.key = uint64_t{token} << token_shift();
+      visit(entry);
+    });
+  }
+
+  /// The key at which the running total reaches `count`, or else passes `share` of all weight.
+  __device__ __forceinline__ uint64_t select(By by, uint32_t count, double share,
+                                             Selection& shared) const {
+    return select_key(
+        shared, [&](auto visit) { for_each(by, visit); },
+        [&](uint64_t total) {
+          if (by == By::count) return uint64_t{count};
+          const double part = share * static_cast<double>(total);
+          return static_cast<uint64_t>(by == By::token ? part + 1 : ceil(part));
+        });
+  }
+
+  __device__ __forceinline__ void keep_up_to(uint64_t key) {
+    last_key = key;
+    least_logit = logits.values[token_of(key)];
+  }
+};
+
+__device__ __forceinline__ ScoredToken scored(const Logits& logits, const ScoreResult& result,
+                                              Token token) {
+  return {token, (logits.values[token] - logits.values[result.best]) - result.log_sum};
+}
+
+__device__ __forceinline__ void write_likeliest(const Logits& logits, const ScoreResult& result,
+                                                uint32_t count, ScoredToken* top,
+                                                Selection& shared) {
+  Candidates kept{logits, logits.values[result.best]};
+  kept.keep_up_to(kept.select(Candidates::By::count, count, 0, shared));
+  if (threadIdx.x == 0) shared.listed = 0;
+  __syncthreads();
+  kept.for_each(Candidates::By::count, [&](Weighted entry) { shared.add_to_list(entry); });
+  __syncthreads();
+  shared.rank_list([&](Weighted entry, uint64_t rank) {
+    top[rank] = scored(logits, result, token_of(entry.key));
+  });
+  __syncthreads();
+}
+
+/// A history may repeat a token, so penalties go from the logits to a copy.
+__device__ __forceinline__ Logits penalised(const ScoreArgs& args, const ScoreRequest& request,
+                                            const Logits& logits) {
+  float* copy = args.penalised + size_t{blockIdx.x} * args.logits.stride;
+  logits.for_each([&](uint32_t token, float logit) { copy[token] = logit; });
+  __syncthreads();
+  for (uint32_t index = threadIdx.x; index < request.history_size; index += blockDim.x) {
+    const Token token = resolve(args.histories[request.first_history + index], args.held_tokens);
+    copy[token] = penalise(logits.values[token], request.sampling.repetition_penalty);
+  }
+  __syncthreads();
+  return {copy, logits.size};
+}
+
+__device__ __forceinline__ Token choose(const ScoreArgs& args, const ScoreRequest& request,
+                                        Logits logits, Token best, Selection& shared) {
+  using By = Candidates::By;
+  const Sampling& options = request.sampling;
+  if (options.repetition_penalty != 1) {
+    logits = penalised(args, request, logits);
+    best = find_best(logits, shared);
+  }
+  const float peak = logits.values[best];
+  if (options.temperature < FLT_MIN || fabsf(peak) == INFINITY) return best;
+
+  Candidates kept{logits, peak, options.temperature, 0,
+                  fmaxf(peak + negligible_log_weight * options.temperature, -FLT_MAX)};
+  // Top-k, top-p, then the draw. As a loop, the three share one copy of the code.
+#pragma unroll 1
+  for (By by = By::count;; by = by == By::count ? By::probability : By::token) {
+    if (by == By::count && options.top_k == 0) continue;
+    if (by == By::probability && options.top_p == 1) continue;
+    const bool draws = by == By::token;
+    if (draws) kept.min_p = options.min_p;
+    const double share = draws ? uniform(options.seed, request.position) : options.top_p;
+    const uint64_t key = kept.select(by, options.top_k, share, shared);
+    if (draws) return static_cast<Token>(key >> kept.token_shift());
+    kept.keep_up_to(key);
+  }
+}
+
+__global__ void __launch_bounds__(max_block_threads)
+    score_rows(const __grid_constant__ ScoreArgs args) {
+  if (!begin_row(args.rows, blockIdx.x)) return;
+  auto& shared = *reinterpret_cast<Selection*>(ptx::shared_memory());
+  const ScoreRequest& request = args.requests[blockIdx.x];
+  const Logits logits{floats_at(args.logits, blockIdx.x), args.logits.width};
+  ScoreResult result{};
+  result.best = find_best(logits, shared);
+  result.log_sum = log_sum_of(logits, logits.values[result.best], shared);
+  const bool is_finite = result.log_sum == result.log_sum;
+
+  if (is_finite && request.top_size > 0) {
+    write_likeliest(logits, result, request.top_size, args.top + request.first_top, shared);
+  }
+  Token token = request.target;
+  if (token == ScoreRequest::sample) {
+    token = is_finite ? choose(args, request, logits, result.best, shared) : result.best;
+    if (threadIdx.x == 0) args.held_tokens[request.slot] = token;
+  }
+  result.chosen = scored(logits, result, token);
+  if (threadIdx.x == 0) args.results[blockIdx.x] = result;
+}
+
+}  // namespace
+
+Kernel score(const ScoreArgs& args) {
+  return make_kernel<score_rows>("score", {args.rows.most}, threads_for_row(args.logits.width),
+                                 sizeof(Selection), args);
+}
+
+}  // namespace troupe::cuda
