@@ -30,7 +30,7 @@ def memory(setup: Setup) -> Iterator[Row]:
     tokens = workload.prompt_tokens + workload.gen_tokens
     layer_kv_bytes = tokens * kv_width(config) * _KV_BYTES_PER_VALUE
     for shard in json.loads(run.stdout)["shards"]:
-        layers = sum("attention" in block for block in shard["blocks"])
+        layers = sum(block.endswith("_attn") for block in shard["blocks"])
         needed_mb = (shard["weight_bytes"] + layers * layer_kv_bytes) / 1e6
         peak_mb = run.peak_bytes[shard["pid"]]["VmHWM"] / 1e6
         yield _row(
