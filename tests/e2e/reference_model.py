@@ -8,6 +8,10 @@ import transformers
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+# PyTorch's threads spin while they wait, which is ruinous for tiny models on a busy machine.
+torch.set_num_threads(1)
+transformers.logging.disable_progress_bar()
+
 
 class _ProductsInFp32(TorchFunctionMode):
     """Takes BF16 matrix products through FP32 kernels, and rounds their results.
