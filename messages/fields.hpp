@@ -47,7 +47,7 @@ TROUPE_FIELDS(Prediction, chosen, top)
 TROUPE_FIELDS(StepResult, plan, id, predictions)
 
 TROUPE_FIELDS(NodeReport, name, pid, device, limit_bytes)
-TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_address)
+TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_name, next_address)
 TROUPE_FIELDS(WantedTensor, tensor, source, shape)
 TROUPE_FIELDS(WeightsWanted, tensors)
 TROUPE_FIELDS(Chunk, tensor, index, checksum, data)

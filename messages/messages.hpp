@@ -25,7 +25,8 @@ struct Assignment {
   ModelSpec model;
   ShardSpec shard;
   std::uint32_t kv_pages = 0;
-  /// The next shard's node, as HOST:PORT. Empty if there is a link to it already.
+  /// The next shard's node, and its HOST:PORT. Both are empty if there is a link to it already.
+  std::string next_name;
   std::string next_address;
 };
 

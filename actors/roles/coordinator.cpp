@@ -114,9 +114,11 @@ void Coordinator::assign() {
     Handle next = scheduler_;
     if (stage + 1 < plan_.shards.size()) {
       next = shard_at(stage + 1);
-      const auto& location = options_.members[plan_.shards[stage + 1].node].location;
-      if (const auto* address = std::get_if<Address>(&location))
+      const Member& member = options_.members[plan_.shards[stage + 1].node];
+      if (const auto* address = std::get_if<Address>(&member.location)) {
+        assignment.next_name = member.name;
         assignment.next_address = address->text();
+      }
     }
     post(shard_at(stage), assignment, {feeder, next});
   }

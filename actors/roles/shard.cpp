@@ -42,16 +42,17 @@ void Shard::assign(const Assignment& assignment, const std::vector<Handle>& hand
     node.borrow(shard, owner, feeder, std::move(program), pages);
   });
   linked_ = assignment.next_address.empty();
-  if (!linked_) link(parse_address(assignment.next_address), 2);
+  if (!linked_) link(assignment.next_name, parse_address(assignment.next_address), 2);
 }
 
 /// Without a link of its own, CAF would route this shard's output through the coordinator.
-void Shard::link(const Address& next_node, int attempts_left) {
-  connect(next_node, link_timeout, [=, this](const Handle& node, const std::string& problem) {
+void Shard::link(const std::string& name, const Address& address, int attempts_left) {
+  connect(address, link_timeout, [=, this](const Handle& node, const std::string& problem) {
     // A heartbeat that falls within a handshake drops the connection.
-    if (!node && attempts_left > 0) return link(next_node, attempts_left - 1);
-    if (!node) fail("cannot reach the next node at {}: {}", next_node.text(), problem);
-    watch(node, [next_node] { fail("lost the link to the next node at {}", next_node.text()); });
+    if (!node && attempts_left > 0) return link(name, address, attempts_left - 1);
+    if (!node) fail("cannot reach node {} at {}: {}", name, address.text(), problem);
+    watch(node,
+          [=] { fail("node {} at {} has died or been cut off from it", name, address.text()); });
     linked_ = true;
     report_if_ready();
   });

@@ -18,7 +18,7 @@ class Shard final : public Role {
   void on_error(const std::string& text) override;
 
   void assign(const Assignment& assignment, const std::vector<Handle>& handles);
-  void link(const Address& next_node, int attempts_left);
+  void link(const std::string& name, const Address& address, int attempts_left);
   void report_if_ready();
   void run(Step step);
 

@@ -24,8 +24,8 @@ void store_kv_as(const float* key, const float* value, const KvHead& kv, std::si
   store_as(value, kv.size, reinterpret_cast<Stored*>(kv.values(page)) + value_row, 1);
 }
 
-void store_kv(const float* key, const float* value, const KvHead& kv, std::size_t page,
-              std::size_t slot) {
+inline void store_kv(const float* key, const float* value, const KvHead& kv, std::size_t page,
+                     std::size_t slot) {
   if (kv.type == DType::f32) return store_kv_as<float>(key, value, kv, page, slot);
   store_kv_as<hwy::float16_t>(key, value, kv, page, slot);
 }
@@ -124,7 +124,7 @@ void attend_as(const AttentionTask& task, float* scratch) {
   }
 }
 
-void attend(const AttentionTask& task, float* scratch) {
+inline void attend(const AttentionTask& task, float* scratch) {
   if (task.kv.type == DType::f32) return attend_as<F32Format>(task, scratch);
   attend_as<F16Format>(task, scratch);
 }

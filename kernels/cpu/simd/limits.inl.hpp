@@ -23,7 +23,7 @@ double saturate_arithmetic(DType type, std::size_t rounds) {
   return type == DType::bf16 ? saturate_as<Bf16Format>(rounds) : saturate_as<F32Format>(rounds);
 }
 
-float saturate_reads(const float* data, std::size_t count) {
+inline float saturate_reads(const float* data, std::size_t count) {
   constexpr std::size_t streams = 4;
   const std::size_t length = count / streams;
   Vector sums[streams];

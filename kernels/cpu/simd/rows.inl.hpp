@@ -1,6 +1,6 @@
 // Part of tiers.cpp: kernels that work on one row.
 
-float inverse_rms(const float* values, std::size_t count, float epsilon) {
+inline float inverse_rms(const float* values, std::size_t count, float epsilon) {
   Vector squares = hn::Zero(floats);
   std::size_t index = 0;
   for (; index + lanes <= count; index += lanes) {
@@ -31,7 +31,8 @@ HWY_INLINE void store_as_bf16(Vector values, char* output) {
              reinterpret_cast<std::uint16_t*>(output));
 }
 
-void prepare(const float* row, std::size_t width, NormValues norm, bool round, char* output) {
+inline void prepare(const float* row, std::size_t width, NormValues norm, bool round,
+                    char* output) {
   const float scale = norm.weight == nullptr ? 1 : inverse_rms(row, width, norm.epsilon);
   for (std::size_t index = 0; index < round_up(width, 2); index += lanes) {
     const Vector values = load_normalised(floats, row, index, norm.weight, scale);
@@ -43,13 +44,13 @@ void prepare(const float* row, std::size_t width, NormValues norm, bool round, c
   }
 }
 
-void add(const float* addend, std::size_t count, float* sum) {
+inline void add(const float* addend, std::size_t count, float* sum) {
   for (std::size_t i = 0; i < count; i += lanes) {
     hn::StoreU(hn::Add(hn::LoadU(floats, sum + i), hn::LoadU(floats, addend + i)), floats, sum + i);
   }
 }
 
-void silu_gate(const float* gate, const float* up, std::size_t count, float* output) {
+inline void silu_gate(const float* gate, const float* up, std::size_t count, float* output) {
   const Vector limit = hn::Set(floats, 60.0F);
   for (std::size_t index = 0; index < count; index += lanes) {
     const Vector x = hn::LoadU(floats, gate + index);
@@ -59,7 +60,7 @@ void silu_gate(const float* gate, const float* up, std::size_t count, float* out
   }
 }
 
-void rotate(float* head, std::size_t size, NormValues norm, const float* rotary) {
+inline void rotate(float* head, std::size_t size, NormValues norm, const float* rotary) {
   const std::size_t half = size / 2;
   const float scale = norm.weight == nullptr ? 1 : inverse_rms(head, size, norm.epsilon);
   for_each_vector(half, [&](auto tag, std::size_t index) HWY_ATTR {
@@ -72,7 +73,7 @@ void rotate(float* head, std::size_t size, NormValues norm, const float* rotary)
   });
 }
 
-RowScores summarise(std::span<const float> logits) {
+inline RowScores summarise(std::span<const float> logits) {
   const float* values = logits.data();
   const std::size_t whole = logits.size() / lanes * lanes;
   Vector peaks = hn::Set(floats, values[0]);
