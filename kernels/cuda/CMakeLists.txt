@@ -19,9 +19,11 @@ file(GLOB op_sources CONFIGURE_DEPENDS ops/*.cu ops/*.cpp)
 add_library(troupe_cuda_ops STATIC ${op_sources})
 target_include_directories(troupe_cuda_ops PRIVATE ${PROJECT_SOURCE_DIR})
 # As on the CPU, nothing is fused unless the source says so. A spill fails the build.
-set(nvcc_options -std=c++20 --expt-relaxed-constexpr --fmad=false
+set(nvcc_options --expt-relaxed-constexpr --fmad=false
   -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
 get_target_property(host_options troupe_cuda_ops COMPILE_OPTIONS)
 set_target_properties(troupe_cuda_ops PROPERTIES COMPILE_OPTIONS
-  "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+  "-std=c++20;$<$<COMPILE_LANGUAGE:CXX>:${host_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+# CMake 3.25 does not know that nvcc has C++20, so the flag above stands in for this.
+set_property(TARGET troupe_cuda_ops PROPERTY CXX_STANDARD)
 target_link_libraries(troupe_kernels PRIVATE troupe_cuda_host troupe_cuda_ops)
