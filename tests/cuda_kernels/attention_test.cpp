@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <boost/test/unit_test.hpp>
+#include <numeric>
+
+#include "kernels/cost.hpp"
+#include "tests/cuda_kernels/buffer.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// One layer and one sequence, whose pages are in reverse order and start as NaNs.
+class Layer {
+ public:
+  Layer(DType type, Heads heads, std::uint32_t window, std::uint32_t tokens)
+      : heads_(heads),
+        window_(window),
+        qkv_(Buffer::random(DType::f32, tokens, heads.query_width() + 2 * heads.kv_width(), 1)),
+        pages_(ceil_div(tokens, page_tokens)),
+        cache_(2 * head_page_bytes(type, heads) * heads.kv_heads * pages_.size(), '\xFF'),
+        scratch_(cuda::attention_scratch_bytes(heads)),
+        kv_{cache_.data(), type, heads} {
+    std::iota(pages_.rbegin(), pages_.rend(), 0);
+  }
+
+  /// Caches keys and values, unrotated, up to a position.
+  void write(std::uint32_t first, std::uint32_t rows) {
+    Buffer no_rotation(DType::f32, rows, heads_.size);
+    std::vector<std::uint32_t> slots;
+    for (std::uint32_t row = 0; row < rows; ++row) {
+      slots.push_back(pages_[(first + row) / page_tokens] * page_tokens +
+                      (first + row) % page_tokens);
+      for (std::uint32_t i = 0; i < heads_.size; ++i)
+        no_rotation.set(row, i, i < heads_.size / 2 ? 1 : 0);
+    }
+    shim::run(cuda::cache_write(
+        {{&rows, rows}, slots.data(), qkv_.from(first), no_rotation.all(), {}, {}, kv_}));
+  }
+
+  Buffer attend(std::uint32_t first, std::uint32_t rows) {
+    const Segment segment{0, rows, first, pages_};
+    cuda::plan_attention({&segment, 1}, tasks);
+    const std::uint32_t count = tasks.size();
+    Buffer output(DType::f32, rows, heads_.query_width());
+    shim::run(cuda::attention({{&rows, rows},
+                               &count,
+                               tasks.data(),
+                               pages_.data(),
+                               qkv_.from(first),
+                               kv_,
+                               scale(),
+                               window_,
+                               scratch_.data(),
+                               output.all()},
+                              2));
+    return output;
+  }
+
+  std::vector<double> expected(std::uint32_t position, std::uint32_t head) const {
+    const std::uint32_t key =
+        heads_.query_width() + head / (heads_.query_heads / heads_.kv_heads) * heads_.size;
+    std::vector<double> mixed(heads_.size);
+    double total = 0;
+    const std::uint32_t seen = window_ == 0 ? position + 1 : std::min(window_, position + 1);
+    for (std::uint32_t row = position + 1 - seen; row <= position; ++row) {
+      double score = 0;
+      for (std::uint32_t i = 0; i < heads_.size; ++i) {
+        score += qkv_.at(position, head * heads_.size + i) * qkv_.at(row, key + i);
+      }
+      const double weight = std::exp(score * scale());
+      total += weight;
+      for (std::uint32_t i = 0; i < heads_.size; ++i) {
+        mixed[i] += weight * qkv_.at(row, key + heads_.kv_width() + i);
+      }
+    }
+    for (double& value : mixed) value /= total;
+    return mixed;
+  }
+
+  std::vector<cuda::AttentionTask> tasks;
+
+ private:
+  /// Sharp, so that a wrong key shows.
+  float scale() const { return 2 / std::sqrt(static_cast<float>(heads_.size)); }
+
+  Heads heads_;
+  std::uint32_t window_;
+  Buffer qkv_;
+  std::vector<std::uint32_t> pages_;
+  std::vector<char> cache_;
+  std::vector<char> scratch_;
+  cuda::KvLayer kv_;
+};
+
+struct Shape {
+  DType type;
+  Heads heads;
+  std::uint32_t window;
+  /// Where the 70 rows under test start.
+  std::uint32_t first;
+  double tolerance;
+};
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(cuda_attention)
+
+BOOST_AUTO_TEST_CASE(decode_over_splits_gives_the_bits_of_prefill) {
+  constexpr std::uint32_t rows = 70;
+  for (const Shape& shape : {Shape{DType::bf16, {4, 2, 64}, 0, 0, 0.04},
+                             {DType::bf16, {7, 1, 14}, 0, 505, 0.04},
+                             {DType::f16, {1, 1, 128}, 0, 2297, 0.005},
+                             {DType::f16, {10, 2, 22}, 11, 505, 0.005},
+                             {DType::bf16, {6, 1, 80}, 258, 761, 0.04},
+                             {DType::f16, {2, 1, 130}, 0, 250, 0.005},
+                             {DType::f32, {4, 2, 18}, 100, 250, 1e-5}}) {
+    BOOST_TEST_INFO_SCOPE("heads of size " << shape.heads.size);
+    Layer layer(shape.type, shape.heads, shape.window, shape.first + rows);
+    if (shape.first > 0) layer.write(0, shape.first);
+    std::string stepwise;
+    std::uint32_t done = 0;
+    for (const std::uint32_t chunk : {1, 1, 16, 1, 3}) {
+      layer.write(shape.first + done, chunk);
+      stepwise += layer.attend(shape.first + done, chunk).bits(0, chunk);
+      done += chunk;
+      BOOST_TEST(layer.tasks.size() == ceil_div(shape.first + done, cuda::split_tokens));
+    }
+    layer.write(shape.first + done, rows - done);
+    const Buffer whole = layer.attend(shape.first, rows);
+    BOOST_TEST((whole.bits(0, done) == stepwise));
+
+    WorstError error;
+    for (const std::uint32_t row : {0, 6, 7, 33, 63, 69}) {
+      for (std::uint32_t head = 0; head < shape.heads.query_heads; ++head) {
+        std::uint32_t column = head * shape.heads.size;
+        for (const double value : layer.expected(shape.first + row, head)) {
+          error.add(whole.at(row, column++), value);
+        }
+      }
+    }
+    BOOST_TEST(error.value() < shape.tolerance);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(only_sequences_that_would_hold_up_a_step_are_spread) {
+  const auto task_count = [](const std::vector<std::uint32_t>& positions) {
+    std::vector<Segment> segments;
+    segments.reserve(positions.size());
+    for (const std::uint32_t position : positions) {
+      segments.push_back({static_cast<std::uint32_t>(segments.size()), 1, position, {}});
+    }
+    std::vector<cuda::AttentionTask> tasks;
+    cuda::plan_attention(segments, tasks);
+    return tasks.size();
+  };
+  std::vector<std::uint32_t> batch(128, 300);
+  BOOST_TEST(task_count(batch) == 128U);
+  batch[5] = 100 * cuda::split_tokens - 1;
+  BOOST_TEST(task_count(batch) == 127U + 100);
+  // The scratch has room for only two of these.
+  BOOST_TEST(task_count(std::vector(3, cuda::max_partials / 2 * cuda::split_tokens - 1)) ==
+             cuda::max_partials + 1);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace troupe::test
