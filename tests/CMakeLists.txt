@@ -30,3 +30,6 @@ function(troupe_suite folder)
 endfunction()
 
 troupe_suite(unit troupe_models)
+
+add_subdirectory(cuda_shim)
+troupe_suite(cuda_kernels cuda_shim)

@@ -24,6 +24,7 @@ constexpr std::size_t warp_lanes = std::tuple_size_v<Lanes>;
 constexpr std::size_t chunk_bytes = 16;
 /// Not a power of 2, or the tops of all stacks would compete for the same cache lines.
 constexpr std::size_t stack_bytes = (128 << 10) + 320;
+constexpr std::size_t first_frames_bytes = 2048;
 constexpr std::align_val_t shared_alignment{128};
 
 /// Where a thread has stopped: at a warp's instruction, at a barrier, or else at its end.
@@ -111,8 +112,10 @@ Stop run_warp(std::size_t warp, bool backwards) {
 void run_block(bool backwards) {
   std::ranges::fill(launch->shared, '\xFF');
   for (Thread& thread : launch->threads) {
-    thread.context =
-        context::make_fcontext(thread.stack.get() + stack_bytes, stack_bytes, start_thread);
+    char* top = thread.stack.get() + stack_bytes;
+    // A thread's first frames never return, so they leave their red zones behind.
+    ASAN_UNPOISON_MEMORY_REGION(top - first_frames_bytes, first_frames_bytes);
+    thread.context = context::make_fcontext(top, stack_bytes, start_thread);
     thread.copies.clear();
     thread.groups = 0;
   }
