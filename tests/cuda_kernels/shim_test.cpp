@@ -29,7 +29,7 @@ BOOST_AUTO_TEST_CASE(broken_rules_are_errors) {
 
   const auto copy_to = [](std::uint32_t offset) {
     alignas(16) const std::array<char, 16> source{};
-    run_block([&] { ptx::copy_async(ptx::shared_memory() + offset, source.data(), 16); });
+    run_block([&] { ptx::copy_async(ptx::shared_start() + offset, source.data(), 16); });
   };
   CHECK_FAILS(copy_to(8), "aligned");
   CHECK_FAILS(copy_to(1024), "inside shared memory");
@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(a_copy_arrives_only_when_its_group_is_awaited) {
   std::array<float, 4> late{};
   run_block([&] {
     if (threadIdx.x != 0) return;
-    ptx::copy_async(ptx::shared_memory(), source.data(), 8);
+    ptx::copy_async(ptx::shared_start(), source.data(), 8);
     ptx::commit_copies();
     ptx::await_copies<1>();
     std::memcpy(early.data(), ptx::shared_memory(), sizeof early);

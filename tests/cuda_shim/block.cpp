@@ -185,19 +185,18 @@ char* shared_memory() {
   return launch->shared.data();
 }
 
-void check_shared_chunk(const void* chunk) {
-  const std::uintptr_t offset =
-      reinterpret_cast<std::uintptr_t>(chunk) - reinterpret_cast<std::uintptr_t>(shared_memory());
-  require(offset % chunk_bytes == 0 && offset / chunk_bytes < launch->shared.size() / chunk_bytes,
+void* shared_chunk(std::uint32_t address) {
+  require(address % chunk_bytes == 0 && address + chunk_bytes <= launch->shared.size(),
           "a chunk must be aligned and inside shared memory");
+  return shared_memory() + address;
 }
 
-void copy_async(void* shared, const void* global, std::uint32_t bytes) {
-  check_shared_chunk(shared);
+void copy_async(std::uint32_t shared, const void* global, std::uint32_t bytes) {
+  void* chunk = shared_chunk(shared);
   require(reinterpret_cast<std::uintptr_t>(global) % chunk_bytes == 0 && bytes <= chunk_bytes,
           "a copy must take at most 16 bytes from an aligned address");
-  std::memset(shared, 0xFF, chunk_bytes);
-  this_thread().copies.push_back({shared, global, bytes, this_thread().groups});
+  std::memset(chunk, 0xFF, chunk_bytes);
+  this_thread().copies.push_back({chunk, global, bytes, this_thread().groups});
 }
 
 void commit_copies() {

@@ -38,15 +38,15 @@ void await_previous_kernel();
 
 /// It starts as NaNs.
 char* shared_memory();
-/// Requires 16 aligned bytes of shared memory.
-void check_shared_chunk(const void* chunk);
+/// 16 bytes of shared memory, which must be aligned.
+void* shared_chunk(std::uint32_t address);
 
 /// The destination turns into NaNs at once, and gets its bytes only when they are awaited.
-void copy_async(void* shared, const void* global, std::uint32_t bytes);
+void copy_async(std::uint32_t shared, const void* global, std::uint32_t bytes);
 void commit_copies();
 void await_copies(std::uint32_t pending);
 
-void load_matrices(std::span<std::uint32_t> to, const void* row, bool transposed);
+void load_matrices(std::span<std::uint32_t> to, std::uint32_t row, bool transposed);
 void mma(DType type, float* c, const std::uint32_t* a, std::array<std::uint32_t, 2> b);
 std::uint32_t pack(DType type, float low, float high);
 float widen(DType type, std::uint16_t bits);

@@ -110,6 +110,10 @@ using shim::widen;
 
 inline void release_next_kernel() {}
 
+inline std::uint32_t shared_start() {
+  return 0;
+}
+
 /// It reads, so that a sanitizer sees a stray address.
 inline void prefetch_to_l2(const void* global) {
   static_cast<void>(*static_cast<const volatile char*>(global));
@@ -121,11 +125,11 @@ void await_copies() {
 }
 
 template <std::size_t count>
-void load_matrices(std::uint32_t (&to)[count], const void* row) {
+void load_matrices(std::uint32_t (&to)[count], std::uint32_t row) {
   shim::load_matrices(to, row, false);
 }
 
-inline void load_transposed(std::uint32_t (&to)[4], const void* row) {
+inline void load_transposed(std::uint32_t (&to)[4], std::uint32_t row) {
   shim::load_matrices(to, row, true);
 }
 

@@ -85,9 +85,8 @@ std::uint32_t narrow(DType type, float value) {
 
 }  // namespace
 
-void load_matrices(std::span<std::uint32_t> to, const void* row, bool transposed) {
-  check_shared_chunk(row);
-  LoadOperands operands{to, static_cast<const std::uint16_t*>(row)};
+void load_matrices(std::span<std::uint32_t> to, std::uint32_t row, bool transposed) {
+  LoadOperands operands{to, static_cast<const std::uint16_t*>(shared_chunk(row))};
   meet_warp(&operands, transposed ? load_for_warp<true> : load_for_warp<false>);
 }
 

@@ -85,20 +85,26 @@ __device__ __forceinline__ char* result_at(const AttentionArgs& args, const Work
 
 /// Rows past `last_key` become zeros: they may hold anything, and 0 · NaN is not 0.
 template <uint32_t size>
-__device__ __forceinline__ void copy_page(char* stage, const Rows& page, uint32_t last_key) {
+__device__ __forceinline__ void copy_page(uint32_t stage, const Rows& page, uint32_t last_key) {
   constexpr uint32_t row_chunks = size / chunk_values;
   constexpr uint32_t row_step = threads / row_chunks;
   const uint32_t chunk = threadIdx.x % row_chunks;
   const uint32_t first_row = threadIdx.x / row_chunks;
-  const uint32_t bytes = bytes_within(page.width, chunk * chunk_values);
   const char* from =
       static_cast<char*>(page.data) + 2 * first_row * page.stride + chunk * chunk_bytes;
   stage += chunk_offset<row_chunks>(first_row, chunk);
+  if (page.width == size && last_key >= page_tokens - 1) {
 #pragma unroll
+    for (uint32_t row = 0; row < 2 * page_tokens; row += row_step) {
+      ptx::copy_async(stage + row * 2 * size, from + row * 2 * size, chunk_bytes);
+    }
+    return;
+  }
+  const uint32_t bytes = bytes_within(page.width, chunk * chunk_values);
+#pragma unroll 4
   for (uint32_t row = 0; row < 2 * page_tokens; row += row_step) {
-    ptx::copy_async(stage + row * 2 * size, from,
+    ptx::copy_async(stage + row * 2 * size, from + row * 2 * page.stride,
                     first_row + row % page_tokens <= last_key ? bytes : 0);
-    from += 2 * row_step * page.stride;
   }
 }
 
@@ -138,9 +144,8 @@ __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionAr
   const auto page_id = [&](uint32_t page) {
     return args.page_table[work.task.first_page + min(page, last)];
   };
-  const auto stage = [](uint32_t page) {
-    return ptx::shared_memory() + page % 2 * stage_bytes<size>;
-  };
+  const uint32_t stages = ptx::shared_start();
+  const auto stage = [&](uint32_t page) { return stages + page % 2 * stage_bytes<size>; };
   const auto copy = [&](uint32_t page, uint32_t id) {
     if (page <= last) {
       copy_page<size>(stage(page), head_page(args.kv, id, work.kv_head),
@@ -150,13 +155,14 @@ __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionAr
   };
 
   // The latest keys are still being written, but L2 stays coherent, so it can be warmed now.
+  static_assert(threads == 2 * page_tokens);
   uint32_t ids[split_pages];
 #pragma unroll
   for (uint32_t i = 0; i < split_pages; ++i) {
     ids[i] = page_id(first + i);
     const char* row = row_at(head_page(args.kv, ids[i], work.kv_head), threadIdx.x);
-    for (uint32_t byte = 0; byte < 2 * args.kv.heads.size; byte += 128)
-      ptx::prefetch_to_l2(row + byte);
+#pragma unroll
+    for (uint32_t byte = 0; byte < 2 * size; byte += 128) ptx::prefetch_to_l2(row + byte);
   }
   ptx::await_previous_kernel();
   copy(first, ids[0]);

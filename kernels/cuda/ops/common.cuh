@@ -162,6 +162,12 @@ __device__ __forceinline__ uint32_t chunk_offset(uint32_t row, uint32_t chunk) {
   return (row * row_chunks + (chunk & ~7U) + ((chunk ^ row) & 7U)) * chunk_bytes;
 }
 
+/// Where the chunk lies that is an even number of `chunks` after chunk 0 or 1 of the same row. In
+/// an unrolled loop this takes four registers and constant offsets.
+__device__ __forceinline__ uint32_t later_chunk(uint32_t offset, uint32_t chunks) {
+  return (offset ^ chunks % 8 * chunk_bytes) + chunks / 8 * 8 * chunk_bytes;
+}
+
 /// How many bytes of the chunk that starts at `column` lie inside a row.
 __device__ __forceinline__ uint32_t bytes_within(uint32_t width, uint32_t column) {
   return column < width ? min(2 * (width - column), chunk_bytes) : 0;

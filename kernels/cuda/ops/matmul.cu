@@ -17,6 +17,7 @@ struct Tiling {
   static constexpr uint32_t depth = depth_;
   static constexpr uint32_t stages = stages_;
 
+  static constexpr bool is_streaming = rows <= max_streaming_rows;
   static constexpr uint32_t columns = 16 * math_warps;
   static constexpr uint32_t copiers = 2 * warp_lanes;
   static constexpr uint32_t threads = math_warps * warp_lanes + 2 * copiers;
@@ -45,66 +46,76 @@ struct Copier {
   uint32_t first_line;
   uint32_t chunk;
 
-  __device__ __forceinline__ void copy(char* stage, uint32_t step, uint32_t width) const {
+  __device__ __forceinline__ void copy(uint32_t stage, uint32_t step, uint32_t width) const {
     const uint32_t column = step * T::depth + chunk * chunk_values;
-    if (column < parts_of(width, 16) * 16) {
-      const uint32_t bytes = bytes_within(width, column);
+    const auto copy_lines = [&](uint32_t bytes) {
 #pragma unroll
       for (uint32_t i = 0; i < T::lines_per_copier; ++i) {
         if (lines[i] == nullptr) continue;
         ptx::copy_async(stage + chunk_offset<T::row_chunks>(first_line + i * T::line_step, chunk),
                         lines[i] + 2 * column, bytes);
       }
+    };
+    if (column + chunk_values <= width) {
+      copy_lines(chunk_bytes);
+    } else if (column < parts_of(width, 16) * 16) {
+      copy_lines(bytes_within(width, column));
     }
     ptx::commit_copies();
   }
 };
 
+/// The whole warp must call this. Its lanes find one line each and tell each other.
+template <class T>
+__device__ __forceinline__ Copier<T> make_copier(const MatmulArgs& args, const Share& share,
+                                                 bool of_weights) {
+  static_assert(T::lines_per_copier <= T::row_chunks);
+  const uint32_t index = threadIdx.x % T::copiers;
+  const uint32_t own = index % T::lines_per_copier;
+  const uint32_t line = index / T::row_chunks + own * T::line_step;
+  const char* start = nullptr;
+  if (of_weights) {
+    const uint32_t pair = share.first_pair + line / 16 * 8 + line % 8;
+    start = weights_of(args, column_of(args.epilogue, pair, line / 8 % 2));
+  } else if (line < share.rows) {
+    start = row_at(args.input, share.first_row + line);
+  }
+  Copier<T> copier{
+      {}, index / T::row_chunks + (of_weights ? 0 : T::columns), index % T::row_chunks};
+#pragma unroll
+  for (uint32_t i = 0; i < T::lines_per_copier; ++i) {
+    copier.lines[i] =
+        reinterpret_cast<const char*>(exchange(reinterpret_cast<uint64_t>(start), own ^ i));
+  }
+  return copier;
+}
+
 /// Adds the first `depth` values of a stage to a warp's sums, 16 at a time and in order. Weights
 /// are the A operand. Lines that no one copied reach only sums that no one stores.
 template <DType type, class T>
-__device__ __forceinline__ void multiply(float (&sums)[T::rows / 8][4], const char* stage,
+__device__ __forceinline__ void multiply(float (&sums)[T::rows / 8][4], uint32_t stage,
                                          uint32_t rows, uint32_t depth) {
   const uint32_t lane = threadIdx.x % warp_lanes;
-  const uint32_t weight_line = threadIdx.x / warp_lanes * 16 + lane % 16;
-  const auto add = [&](uint32_t chunk) {
+  const auto add = [&](uint32_t step) {
+    const auto address = [&](uint32_t line, uint32_t chunk) {
+      return stage + later_chunk(chunk_offset<T::row_chunks>(line, chunk), 2 * step);
+    };
     uint32_t a[4];
-    ptx::load_matrices(a, stage + chunk_offset<T::row_chunks>(weight_line, chunk + lane / 16));
+    ptx::load_matrices(a, address(threadIdx.x / warp_lanes * 16 + lane % 16, lane / 16));
 #pragma unroll
     for (uint32_t tile = 0; tile < T::rows / 8; ++tile) {
-      const uint32_t line = T::columns + min(8 * tile + lane % 8, rows - 1);
       uint32_t b[2];
-      ptx::load_matrices(b, stage + chunk_offset<T::row_chunks>(line, chunk + lane / 8 % 2));
+      ptx::load_matrices(b, address(T::columns + min(8 * tile + lane % 8, rows - 1), lane / 8 % 2));
       ptx::mma<type>(sums[tile], a, b[0], b[1]);
     }
   };
   if (depth >= T::depth) {
 #pragma unroll
-    for (uint32_t chunk = 0; chunk < T::row_chunks; chunk += 2) add(chunk);
+    for (uint32_t step = 0; step < T::depth / 16; ++step) add(step);
   } else {
 #pragma unroll 1
-    for (uint32_t chunk = 0; chunk * chunk_values < depth; chunk += 2) add(chunk);
+    for (uint32_t step = 0; 16 * step < depth; ++step) add(step);
   }
-}
-
-template <class T>
-__device__ __forceinline__ Copier<T> make_copier(const MatmulArgs& args, const Share& share,
-                                                 bool of_weights) {
-  const uint32_t index = threadIdx.x % T::copiers;
-  Copier<T> copier;
-  copier.first_line = index / T::row_chunks + (of_weights ? 0 : T::columns);
-  copier.chunk = index % T::row_chunks;
-#pragma unroll
-  for (uint32_t i = 0; i < T::lines_per_copier; ++i) {
-    const uint32_t line = index / T::row_chunks + i * T::line_step;
-    if (of_weights) {
-      const uint32_t pair = share.first_pair + line / 16 * 8 + line % 8;
-      copier.lines[i] = weights_of(args, column_of(args.epilogue, pair, line / 8 % 2));
-    } else {
-      copier.lines[i] = line < share.rows ? row_at(args.input, share.first_row + line) : nullptr;
-    }
-  }
-  return copier;
 }
 
 template <DType type, class T>
@@ -115,9 +126,8 @@ __global__ void __launch_bounds__(T::threads, 2)
   if (share.rows == 0) return ptx::await_previous_kernel();
   const uint32_t width = args.input.width;
   const uint32_t stage_bytes = T::stage_bytes(args.rows.most);
-  const auto stage = [&](uint32_t step) {
-    return ptx::shared_memory() + step % T::stages * stage_bytes;
-  };
+  const uint32_t ring = ptx::shared_start();
+  const auto stage = [&](uint32_t step) { return ring + step % T::stages * stage_bytes; };
   const bool does_math = threadIdx.x < T::math_warps * warp_lanes;
   const uint32_t end_row = share.first_row + share.rows;
   const auto row_of = [&](uint32_t i) {
@@ -127,14 +137,15 @@ __global__ void __launch_bounds__(T::threads, 2)
   Copier<T> copier{};
   Pair pair{};
   // Few rows are bound by latency, so their bases are read early. Many have no registers for that.
-  constexpr bool reads_early = T::rows <= max_streaming_rows;
+
   Two bases[T::rows / 4]{};
   if (does_math) {
     pair = pair_at(args.epilogue, share.first_pair + threadIdx.x / 4);
     ptx::await_previous_kernel();
 #pragma unroll
     for (uint32_t i = 0; i < T::rows / 4; ++i) {
-      if (reads_early && row_of(i) < end_row) bases[i] = load_base(args.epilogue, pair, row_of(i));
+      if (T::is_streaming && row_of(i) < end_row)
+        bases[i] = load_base(args.epilogue, pair, row_of(i));
     }
   } else {
     const bool of_weights = threadIdx.x < T::threads - T::copiers;
@@ -162,7 +173,7 @@ __global__ void __launch_bounds__(T::threads, 2)
   for (uint32_t i = 0; i < T::rows / 4; ++i) {
     if (row_of(i) >= end_row) continue;
     write_pair(args.epilogue, pair, row_of(i), {sums[i / 2][i % 2], sums[i / 2][i % 2 + 2]},
-               reads_early ? bases[i] : load_base(args.epilogue, pair, row_of(i)));
+               T::is_streaming ? bases[i] : load_base(args.epilogue, pair, row_of(i)));
   }
 }
 

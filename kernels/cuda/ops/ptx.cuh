@@ -25,8 +25,12 @@ __device__ __forceinline__ char* shared_memory() {
   return dynamic_shared;
 }
 
-__device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+/// The same as a 32-bit address, which copies and matrix loads take. Call it once: the assembly
+/// keeps the compiler from reading a slow special register again at every use.
+__device__ __forceinline__ std::uint32_t shared_start() {
+  auto address = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared_memory()));
+  asm volatile("mov.u32 %0, %0;" : "+r"(address));
+  return address;
 }
 
 /// Lets the next kernel start once every block of this one has called this or ended.
@@ -49,10 +53,12 @@ __device__ __forceinline__ void prefetch_to_l2(const void* global) {
 }
 
 /// Starts to fill 16 aligned bytes of shared memory: `bytes` from `global`, then zeros.
-__device__ __forceinline__ void copy_async(void* shared, const void* global, std::uint32_t bytes) {
+/// It takes several instructions fewer if `bytes` is known to be 16.
+__device__ __forceinline__ void copy_async(std::uint32_t shared, const void* global,
+                                           std::uint32_t bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                :
-               : "r"(shared_address(shared)), "l"(__cvta_generic_to_global(global)), "r"(bytes)
+               : "r"(shared), "l"(__cvta_generic_to_global(global)), "r"(bytes)
                : "memory");
 }
 
@@ -69,25 +75,25 @@ __device__ __forceinline__ void await_copies() {
 
 /// Loads 8 × 8 matrices of 16-bit values. Lane 8 · i + r points at row r of matrix i, and every
 /// lane gets two neighbours of row `group` of each.
-__device__ __forceinline__ void load_matrices(std::uint32_t (&to)[2], const void* row) {
+__device__ __forceinline__ void load_matrices(std::uint32_t (&to)[2], std::uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                : "=r"(to[0]), "=r"(to[1])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 
-__device__ __forceinline__ void load_matrices(std::uint32_t (&to)[4], const void* row) {
+__device__ __forceinline__ void load_matrices(std::uint32_t (&to)[4], std::uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 
 /// The same, but every lane gets two neighbours of column `group`.
-__device__ __forceinline__ void load_transposed(std::uint32_t (&to)[4], const void* row) {
+__device__ __forceinline__ void load_transposed(std::uint32_t (&to)[4], std::uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 

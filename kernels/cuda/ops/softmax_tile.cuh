@@ -84,13 +84,12 @@ using PageScores = float[page_tokens / 8][4];
 /// `page` is a tile of page_tokens keys, then as many values.
 template <DType type, uint32_t size>
 __device__ __forceinline__ void score_keys(PageScores& scores,
-                                           const uint32_t (&queries)[size / 16][4],
-                                           const char* page) {
+                                           const uint32_t (&queries)[size / 16][4], uint32_t page) {
   const uint32_t lane = threadIdx.x % warp_lanes;
+  const uint32_t offset = chunk_offset<size / chunk_values>(lane / 16 * 8 + lane % 8, lane / 8 % 2);
 #pragma unroll
   for (uint32_t step = 0; step < size / 16; ++step) {
-    const char* keys =
-        page + chunk_offset<size / chunk_values>(lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2);
+    const uint32_t keys = page + later_chunk(offset, 2 * step);
 #pragma unroll
     for (uint32_t tile = 0; tile < page_tokens / 8; tile += 2) {
       uint32_t b[4];
@@ -138,9 +137,10 @@ __device__ __forceinline__ void weigh(PageScores& scores, uint32_t half, float s
 }
 
 template <DType type, uint32_t size>
-__device__ __forceinline__ void mix_values(const PageScores& weights, const char* page,
+__device__ __forceinline__ void mix_values(const PageScores& weights, uint32_t page,
                                            Mixture<size>& mixture) {
   const uint32_t lane = threadIdx.x % warp_lanes;
+  const uint32_t offset = chunk_offset<size / chunk_values>(lane % 16, lane / 16);
 #pragma unroll
   for (uint32_t step = 0; step < page_tokens / 16; ++step) {
     // Two neighbouring C fragments are laid out as one A fragment.
@@ -150,12 +150,11 @@ __device__ __forceinline__ void mix_values(const PageScores& weights, const char
       const auto& tile = weights[2 * step + i / 2];
       a[i] = ptx::pack(type, tile[i % 2 * 2], tile[i % 2 * 2 + 1]);
     }
-    const char* values = page + (page_tokens + 16 * step) * 2 * size;
+    const uint32_t values = page + (page_tokens + 16 * step) * 2 * size;
 #pragma unroll
     for (uint32_t tile = 0; tile < size / 8; tile += 2) {
       uint32_t b[4];
-      ptx::load_transposed(b,
-                           values + chunk_offset<size / chunk_values>(lane % 16, tile + lane / 16));
+      ptx::load_transposed(b, values + later_chunk(offset, tile));
       ptx::mma<type>(mixture.values[tile], a, b[0], b[1]);
       ptx::mma<type>(mixture.values[tile + 1], a, b[2], b[3]);
     }
