@@ -14,6 +14,9 @@ if(TROUPE_CUDA AND CUDAToolkit_FOUND)
   # The static runtime looks for the driver only when it is first called.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  # CMake learnt this in 3.25.2, just after Debian's version.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA_STANDARD 20)
 else()
   message(STATUS "Building without CUDA")
   set(TROUPE_CUDA OFF)

@@ -33,3 +33,6 @@ troupe_suite(unit troupe_apps)
 target_compile_definitions(unit_tests PRIVATE TROUPE_CONFIG_FOLDER="${PROJECT_SOURCE_DIR}/config")
 troupe_suite(conformance)
 troupe_suite(simulation troupe_actors)
+
+add_subdirectory(cuda_shim)
+troupe_suite(cuda_kernels cuda_shim)

@@ -23,7 +23,5 @@ set(nvcc_options --expt-relaxed-constexpr --fmad=false
   -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
 get_target_property(host_options troupe_cuda_ops COMPILE_OPTIONS)
 set_target_properties(troupe_cuda_ops PROPERTIES COMPILE_OPTIONS
-  "-std=c++20;$<$<COMPILE_LANGUAGE:CXX>:${host_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
-# CMake 3.25 does not know that nvcc has C++20, so the flag above stands in for this.
-set_property(TARGET troupe_cuda_ops PROPERTY CXX_STANDARD)
+  "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 target_link_libraries(troupe_kernels PRIVATE troupe_cuda_host troupe_cuda_ops)

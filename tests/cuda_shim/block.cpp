@@ -24,6 +24,7 @@ constexpr std::size_t warp_lanes = std::tuple_size_v<Lanes>;
 constexpr std::size_t chunk_bytes = 16;
 /// Not a power of 2, or the tops of all stacks would compete for the same cache lines.
 constexpr std::size_t stack_bytes = (128 << 10) + 320;
+constexpr std::size_t first_frames_bytes = 2048;
 constexpr std::align_val_t shared_alignment{128};
 
 /// Where a thread has stopped: at a warp's instruction, at a barrier, or else at its end.
@@ -111,8 +112,10 @@ Stop run_warp(std::size_t warp, bool backwards) {
 void run_block(bool backwards) {
   std::ranges::fill(launch->shared, '\xFF');
   for (Thread& thread : launch->threads) {
-    thread.context =
-        context::make_fcontext(thread.stack.get() + stack_bytes, stack_bytes, start_thread);
+    char* top = thread.stack.get() + stack_bytes;
+    // A thread's first frames never return, so they leave their red zones behind.
+    ASAN_UNPOISON_MEMORY_REGION(top - first_frames_bytes, first_frames_bytes);
+    thread.context = context::make_fcontext(top, stack_bytes, start_thread);
     thread.copies.clear();
     thread.groups = 0;
   }
@@ -182,19 +185,18 @@ char* shared_memory() {
   return launch->shared.data();
 }
 
-void check_shared_chunk(const void* chunk) {
-  const std::uintptr_t offset =
-      reinterpret_cast<std::uintptr_t>(chunk) - reinterpret_cast<std::uintptr_t>(shared_memory());
-  require(offset % chunk_bytes == 0 && offset / chunk_bytes < launch->shared.size() / chunk_bytes,
+void* shared_chunk(std::uint32_t address) {
+  require(address % chunk_bytes == 0 && address + chunk_bytes <= launch->shared.size(),
           "a chunk must be aligned and inside shared memory");
+  return shared_memory() + address;
 }
 
-void copy_async(void* shared, const void* global, std::uint32_t bytes) {
-  check_shared_chunk(shared);
+void copy_async(std::uint32_t shared, const void* global, std::uint32_t bytes) {
+  void* chunk = shared_chunk(shared);
   require(reinterpret_cast<std::uintptr_t>(global) % chunk_bytes == 0 && bytes <= chunk_bytes,
           "a copy must take at most 16 bytes from an aligned address");
-  std::memset(shared, 0xFF, chunk_bytes);
-  this_thread().copies.push_back({shared, global, bytes, this_thread().groups});
+  std::memset(chunk, 0xFF, chunk_bytes);
+  this_thread().copies.push_back({chunk, global, bytes, this_thread().groups});
 }
 
 void commit_copies() {
