@@ -7,7 +7,9 @@ endif()
 function(troupe_python_suite folder)
   add_test(NAME ${folder} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python -m pytest ${folder}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${folder} PROPERTIES ENVIRONMENT TROUPE_BINARY=${PROJECT_BINARY_DIR}/troupe)
+  # They test the CPU's instruction sets and threads, whatever else the machine has.
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT
+    "TROUPE_BINARY=${PROJECT_BINARY_DIR}/troupe;CUDA_VISIBLE_DEVICES=")
 endfunction()
 
 troupe_python_suite(e2e)
@@ -19,20 +21,33 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
 target_link_libraries(test_support PUBLIC troupe_engine Boost::unit_test_framework)
 
-# One Boost.Test program and one CTest entry for a folder.
+# One Boost.Test program and one CTest entry for a folder. OPTIONS go to the program.
 function(troupe_suite folder)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" OPTIONS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(${folder}_tests ${sources})
-  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  add_library(${folder}_cases OBJECT ${sources})
+  target_link_libraries(${folder}_cases PUBLIC test_support ${given_UNPARSED_ARGUMENTS})
   # Optimising Boost.Test's macros takes far longer than it saves.
-  target_compile_options(${folder}_tests PRIVATE -O0)
-  add_test(NAME ${folder} COMMAND ${folder}_tests --report_level=short)
+  target_compile_options(${folder}_cases PRIVATE -O0)
+  add_executable(${folder}_tests)
+  target_link_libraries(${folder}_tests PRIVATE ${folder}_cases test_support)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --report_level=short ${given_OPTIONS})
 endfunction()
 
 troupe_suite(unit troupe_apps)
-target_compile_definitions(unit_tests PRIVATE TROUPE_CONFIG_FOLDER="${PROJECT_SOURCE_DIR}/config")
+target_compile_definitions(unit_cases PRIVATE TROUPE_CONFIG_FOLDER="${PROJECT_SOURCE_DIR}/config")
 troupe_suite(conformance)
+add_test(NAME conformance_on_gpu COMMAND conformance_tests --report_level=short)
+set_tests_properties(conformance_on_gpu PROPERTIES
+  ENVIRONMENT TROUPE_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 troupe_suite(simulation troupe_actors)
 
 add_subdirectory(cuda_shim)
 troupe_suite(cuda_kernels cuda_shim)
+add_subdirectory(fake_cuda)
+if(TARGET fake_cuda)
+  troupe_suite(cuda troupe_cuda_host OPTIONS --run_test=gpu_*)
+  troupe_link_fake_cuda(cuda_tests conformance_cases simulation_cases)
+  add_test(NAME conformance_on_fake_gpu COMMAND cuda_tests --report_level=short --run_test=conformance)
+  set_tests_properties(conformance_on_fake_gpu PROPERTIES ENVIRONMENT TROUPE_TEST_DEVICE=cuda)
+endif()

@@ -18,9 +18,13 @@ endif()
 file(GLOB op_sources CONFIGURE_DEPENDS ops/*.cu ops/*.cpp)
 add_library(troupe_cuda_ops STATIC ${op_sources})
 target_include_directories(troupe_cuda_ops PRIVATE ${PROJECT_SOURCE_DIR})
-# As on the CPU, nothing is fused unless the source says so. A spill fails the build.
+# As on the CPU, nothing is fused unless the source says so.
 set(nvcc_options --expt-relaxed-constexpr --fmad=false
-  -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
+  -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+# A spill fails the build with the toolkit that CI has. With another it only costs a user speed.
+if(CUDAToolkit_VERSION MATCHES "^13\\.0\\.")
+  list(APPEND nvcc_options -Xptxas=--warning-as-error)
+endif()
 get_target_property(host_options troupe_cuda_ops COMPILE_OPTIONS)
 set_target_properties(troupe_cuda_ops PROPERTIES COMPILE_OPTIONS
   "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")

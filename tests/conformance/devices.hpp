@@ -13,7 +13,8 @@ struct DeviceKind {
   std::function<std::unique_ptr<Device>(std::uint32_t threads)> open;
 };
 
-/// Every kind of device that this machine can run.
+/// Every instruction set that this machine can run, or else the device that TROUPE_TEST_DEVICE
+/// names. If there is no such device, the program ends as skipped.
 std::vector<DeviceKind> device_kinds();
 
 }  // namespace troupe::test

@@ -11,7 +11,9 @@ BOOST_AUTO_TEST_CASE(no_switch_card_or_schedule_changes_a_bit) {
        {"", "no-graphs", "one-slot", "no-cublas", "no-cublas,priority", "no-cublas,no-graphs"}) {
     BOOST_TEST_CONTEXT('"' << switches << '"') {
       ++seed;
-      replace_machine({.cards = {{.major = seed % 2 == 0 ? 8 : 9}}, .seed = seed});
+      replace_machine({.cards = {{.major = seed % 2 == 0 ? 8 : 9}},
+                       .seed = seed,
+                       .inexact_algorithms = seed == 1 ? 1 : 0});
       const auto device = open(switches);
       Pipeline pipeline(*device, *model, {}, 40, 4);
       fake::tally().calls.clear();
@@ -43,7 +45,8 @@ BOOST_AUTO_TEST_CASE(a_large_batch_decodes_from_a_graph_that_holds_library_calls
   std::vector<Request> crowd;
   for (std::uint32_t index = 0; index < 19; ++index)
     crowd.push_back({index, random_tokens(2, 101, index), 3});
-  const auto expected = all_bits(Pipeline(*open("one-slot,no-graphs,no-cublas"), *model).serve(crowd));
+  const auto expected =
+      all_bits(Pipeline(*open("one-slot,no-graphs,no-cublas"), *model).serve(crowd));
   const auto device = open("");
   Pipeline pipeline(*device, *model, {}, 0, 19);
   fake::tally().calls.clear();
@@ -57,8 +60,9 @@ BOOST_AUTO_TEST_CASE(steps_overtake_each_other_but_never_on_a_page) {
     replace_machine({.seed = seed});
     const auto device = open("no-cublas");
     // With two pages, each request takes over those of the one before it.
-    Pipeline pipeline(*device, *model, seed % 3 == 0 ? std::vector{2U} : std::vector<std::uint32_t>{},
-                      16, seed < 3 ? 2 : 4);
+    Pipeline pipeline(*device, *model,
+                      seed % 3 == 0 ? std::vector{2U} : std::vector<std::uint32_t>{}, 16,
+                      seed < 3 ? 2 : 4);
     fake::tally().overtakes = 0;
     BOOST_TEST(all_bits(pipeline.serve(requests())) == expected);
     BOOST_TEST(fake::tally().overtakes > 0);
@@ -91,7 +95,8 @@ BOOST_AUTO_TEST_CASE(rows_reach_the_card_in_any_order_through_the_pinned_ring) {
   // Padded rows that straddle the ring's buffers, and more of them than it holds.
   const WeightShape shape{DType::f32, true, 2500, 1001};
   std::vector<float> values(std::size_t{shape.outputs} * shape.inputs);
-  for (std::size_t index = 0; index < values.size(); ++index) values[index] = static_cast<float>(index);
+  for (std::size_t index = 0; index < values.size(); ++index)
+    values[index] = static_cast<float>(index);
   const std::string_view stored(reinterpret_cast<const char*>(values.data()), shape.bytes());
   const auto device = open("one-slot");
   const Weights weights = device->create_weights({&shape, 1});
@@ -99,13 +104,17 @@ BOOST_AUTO_TEST_CASE(rows_reach_the_card_in_any_order_through_the_pinned_ring) {
   weights[0]->write_rows(0, stored.substr(0, 7 * shape.row_bytes()));
   BOOST_TEST(calls("cudaStreamSynchronize") == 0);
 
-  const Program lookup{{.ops = {EmbedOp{0, residual_buffer}}, .weights = {shape}, .buffer_widths = {shape.inputs}}, {}, shape.outputs};
+  const Program lookup{
+      {.ops = {EmbedOp{0, residual_buffer}}, .weights = {shape}, .buffer_widths = {shape.inputs}},
+      {},
+      shape.outputs};
   Executor executor(*device, lookup, weights, 1);
   const std::vector<Token> rows{0, 6, 7, 267, 268, 2087, 2499};
   Step step{.sequences = {{.tokens = rows, .pages = {0}}}};
   run_step(executor, step);
   std::string expected;
-  for (const Token row : rows) expected += stored.substr(row * shape.row_bytes(), shape.row_bytes());
+  for (const Token row : rows)
+    expected += stored.substr(row * shape.row_bytes(), shape.row_bytes());
   BOOST_TEST(std::ranges::equal(step.residual, expected));
 }
 

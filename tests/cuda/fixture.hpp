@@ -33,7 +33,8 @@ struct FakeGpus {
 
   static std::vector<std::uint32_t> all_bits(const Answers& answers) {
     std::vector<Prediction> all;
-    for (const auto& [sequence, answer] : answers) all.insert(all.end(), answer.begin(), answer.end());
+    for (const auto& [sequence, answer] : answers)
+      all.insert(all.end(), answer.begin(), answer.end());
     return bits_of(all);
   }
 

@@ -138,8 +138,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm,
-                              void* /*workspace*/, std::size_t /*bytes*/, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* /*workspace*/,
+                              std::size_t /*bytes*/, cudaStream_t stream) {
   const Call call(__func__);
   if (call.injected != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const auto left = *reinterpret_cast<Layout*>(a_layout);

@@ -24,10 +24,11 @@ struct Machine {
   /// Whether a card runs all its streams as one queue, as hardware may.
   bool has_one_queue = false;
   /// How many of the four algorithms that cuBLASLt offers split K, and so give other bits.
-  int inexact_algorithms = 1;
+  int inexact_algorithms = 0;
 };
 
-/// Replaces the machine. Until then it has FAKE_CUDA_GPUS cards, or one.
+/// Replaces the machine. Until then it has FAKE_CUDA_GPUS cards of FAKE_CUDA_BYTES, if those are
+/// set.
 void install(const Machine& machine);
 
 /// Lets `skipped` calls of a function pass, and makes the next one return `error`.

@@ -19,8 +19,12 @@ World make_world(const Machine& machine) {
 
 World& world() {
   static World instance = [] {
-    const char* cards = std::getenv("FAKE_CUDA_GPUS");
-    return make_world({.cards = std::vector<Card>(cards == nullptr ? 1 : std::stoul(cards))});
+    const auto number = [](const char* name, std::size_t otherwise) {
+      const char* text = std::getenv(name);
+      return text == nullptr ? otherwise : std::stoul(text);
+    };
+    const Card card{.memory_bytes = number("FAKE_CUDA_BYTES", Card{}.memory_bytes)};
+    return make_world({.cards = std::vector(number("FAKE_CUDA_GPUS", 1), card)});
   }();
   return instance;
 }

@@ -35,9 +35,10 @@ void record(Client& client, Event event) {
 
 }  // namespace
 
-Cluster::Cluster(const ClusterShape& shape) : network(shape.nodes + 1, shape.seed, shape.links) {
+Cluster::Cluster(const ClusterShape& shape)
+    : nodes_in_use(shape.nodes), network(shape.nodes + 1, shape.seed, shape.links) {
   for (std::size_t host = 1; host <= shape.nodes; ++host) {
-    devices_.push_back(open_device("cpu", 1));
+    devices_.push_back(open_device(shape.devices.empty() ? "cpu" : shape.devices[host - 1], 1));
     const NodeOptions options{.name = name_of(host), .limit_bytes = shape.limit_bytes};
     network.publish(host, network.system(host).spawn(std::make_unique<Node>(
                               options, *devices_.back(), network.runner(host, shape.step_time))));
@@ -46,7 +47,7 @@ Cluster::Cluster(const ClusterShape& shape) : network(shape.nodes + 1, shape.see
 
 Client& Cluster::start(std::shared_ptr<const Model> model, std::uint32_t prefill_chunk) {
   CoordinatorOptions options{.prefill_chunk = prefill_chunk};
-  for (std::size_t host = 1; host <= devices_.size(); ++host) {
+  for (std::size_t host = 1; host <= nodes_in_use; ++host) {
     options.members.push_back({name_of(host), Network::address(host)});
   }
   Client& client = clients_.emplace_back();

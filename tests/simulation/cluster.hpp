@@ -12,6 +12,8 @@ struct ClusterShape {
   LinkModel links;
   Time step_time = std::chrono::milliseconds(10);
   std::uint64_t limit_bytes = UINT64_MAX;
+  /// One for each node, or none for CPUs.
+  std::vector<std::string> devices;
 };
 
 /// What one coordinator has told its client.
@@ -39,6 +41,9 @@ class Cluster {
   void await_failure(const Client& client);
   /// Ends the coordinators, as the end of their process would.
   void stop_coordinators() { network.system(0).stop_actors(); }
+
+  /// How many of the nodes the next coordinator takes.
+  std::size_t nodes_in_use;
 
  private:
   std::vector<std::unique_ptr<Device>> devices_;

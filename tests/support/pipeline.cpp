@@ -18,13 +18,13 @@ std::optional<StepResult> run_step(Executor& executor, Step& step) {
 }
 
 Pipeline::Pipeline(Device& device, const Model& model, std::vector<std::uint32_t> cuts,
-                   std::uint32_t prefill_chunk, std::uint32_t kv_pages)
+                   std::uint32_t prefill_chunk, std::uint32_t kv_pages, bool always_runs_ahead)
     : batcher({.stages = static_cast<std::uint32_t>(cuts.size() + 1),
                .vocabulary = model.spec.vocabulary,
                .context = std::min(model.spec.context, kv_pages * page_tokens),
                .kv_pages = kv_pages,
                .prefill_chunk = prefill_chunk,
-               .runs_ahead = cuts.empty() && device.info().slots > 1}) {
+               .runs_ahead = cuts.empty() && (always_runs_ahead || device.info().slots > 1)}) {
   cuts.push_back(whole_model(model.spec).end_block);
   std::uint32_t first = 0;
   for (const std::uint32_t end : cuts) {

@@ -18,7 +18,8 @@ class Pipeline {
   /// `cuts` are the first blocks of all shards but the first. Without any it runs ahead, as a
   /// coordinator would, if the device has the slots.
   Pipeline(Device& device, const Model& model, std::vector<std::uint32_t> cuts = {},
-           std::uint32_t prefill_chunk = 0, std::uint32_t kv_pages = 64);
+           std::uint32_t prefill_chunk = 0, std::uint32_t kv_pages = 64,
+           bool always_runs_ahead = false);
 
   /// Serves requests together until all have ended.
   Answers serve(const std::vector<Request>& requests);

@@ -194,6 +194,42 @@ BOOST_AUTO_TEST_CASE(an_answer_ends_at_an_end_token_or_with_the_context) {
   BOOST_TEST(pipeline.serve({request})[0].size() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(running_ahead_changes_no_token_and_wastes_one_row_at_an_end_token) {
+  std::vector<Request> requests{
+      {0, random_tokens(60, 101, 1), 9, true, 2},
+      {1, random_tokens(1, 101, 2), 1},
+      {2, random_tokens(7, 101, 3), 30, false, 0, {.repetition_penalty = 4, .temperature = 0.7}},
+      {3, random_tokens(20, 101, 4), 12}};
+  requests[3].end_tokens = {Pipeline(*device, *model).serve(requests)[3][2].chosen.token};
+  Pipeline plain(*device, *model, {}, 16);
+  Pipeline ahead(*device, *model, {}, 16, 64, true);
+  Answers answers = ahead.serve(requests);
+  for (const auto& [sequence, expected] : plain.serve(requests))
+    BOOST_TEST(bits_of(answers[sequence]) == bits_of(expected));
+  BOOST_TEST(ahead.rows_run == plain.rows_run + 1);
+
+  // The next turn starts from the cache, which now holds the end token too.
+  Request& turn = requests[3];
+  for (const Prediction& each : answers[3]) turn.prompt.push_back(each.chosen.token);
+  turn.prompt.push_back(1);
+  BOOST_TEST(bits_of(ahead.serve({turn})[3]) == bits_of(plain.serve({turn})[3]));
+}
+
+BOOST_AUTO_TEST_CASE(a_token_that_was_cancelled_on_its_way_is_not_taken_for_cached) {
+  Batcher batcher({.vocabulary = 10, .context = 128, .kv_pages = 2, .runs_ahead = true});
+  Request request{.prompt = std::vector<Token>(64, 1), .max_tokens = 9};
+  batcher.add(request);
+  BOOST_TEST(batcher.next_step().value().sequences[0].tokens.size() == 64);
+  BOOST_TEST(batcher.next_step().value().sequences[0].tokens == std::vector{earlier_token(0)});
+  BOOST_TEST(!batcher.next_step().has_value());
+  batcher.cancel(0);
+  BOOST_TEST(batcher.pages_used() == 1);
+  BOOST_TEST(batcher.complete({.id = 0, .predictions = {{{2}}}}).empty());
+  request.prompt.insert(request.prompt.end(), {3, 4});
+  batcher.add(request);
+  BOOST_TEST(batcher.next_step().value().sequences[0].tokens == (std::vector<Token>{3, 4}));
+}
+
 BOOST_AUTO_TEST_CASE(bad_requests_and_results_are_refused) {
   Batcher batcher({.vocabulary = 10, .context = 64, .kv_pages = 1});
   CHECK_FAILS(batcher.add({.max_tokens = 1}), "empty");
@@ -226,6 +262,17 @@ BOOST_AUTO_TEST_CASE(a_step_cannot_reach_outside_its_buffers) {
   CHECK_FAILS(run({0, {-1}, {0}}), "vocabulary");
   CHECK_FAILS(run({0, {1}, {0}, {1, 1}}), "scores");
   CHECK_FAILS(run({0, {1, 2}, {0}}), "activations");
+}
+
+BOOST_AUTO_TEST_CASE(a_step_can_name_only_the_predictions_of_the_one_before_it) {
+  Executor executor = load_executor(*device, *model, whole_model(model->spec), 1);
+  const auto submit = [&](Token token) {
+    executor.submit({.sequences = {{.tokens = {token}, .pages = {0}, .samples = true}}});
+  };
+  CHECK_FAILS(submit(earlier_token(0)), "vocabulary");
+  submit(1);
+  submit(earlier_token(0));
+  CHECK_FAILS(submit(earlier_token(1)), "vocabulary");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

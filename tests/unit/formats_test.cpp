@@ -78,6 +78,9 @@ BOOST_AUTO_TEST_CASE(settings_are_read_from_a_windows_file) {
 
 BOOST_AUTO_TEST_CASE(a_mistake_is_named_with_its_line) {
   const std::string node = "[[node]]\nname = 'a'\naddress = '[::1]:7001'\n";
+  BOOST_TEST(!read_cluster(node).at(0).options.trusts_network);
+  BOOST_TEST(read_cluster("trusted_network = true\n" + node).at(0).options.trusts_network);
+  CHECK_FAILS(read_cluster("trusted_network = 1\n" + node), "line 1: trusted_network must be");
   CHECK_FAILS(read_cluster(node + "treads = 2"), "line 4: unknown key \"treads\"");
   CHECK_FAILS(read_cluster(node + "threads = -2"), "line 4: threads must be");
   CHECK_FAILS(read_cluster(node + "memory = '8'"), "line 4: memory \"8\" must be");
