@@ -36,15 +36,24 @@ class Layer {
         {{&rows, rows}, slots.data(), qkv_.from(first), no_rotation.all(), {}, {}, kv_}));
   }
 
-  Buffer attend(std::uint32_t first, std::uint32_t rows) {
-    const Segment segment{0, rows, first, pages_};
-    cuda::plan_attention({&segment, 1}, tasks);
+  /// One launch, in which each chunk of rows poses as a sequence of its own.
+  Buffer attend(std::uint32_t first, const std::vector<std::uint32_t>& chunks) {
+    std::vector<Segment> segments;
+    std::vector<std::uint32_t> page_table;
+    std::uint32_t rows = 0;
+    for (const std::uint32_t chunk : chunks) {
+      const auto pages = std::span(pages_).first(ceil_div(first + rows + chunk, page_tokens));
+      segments.push_back({rows, chunk, first + rows, pages});
+      page_table.insert(page_table.end(), pages.begin(), pages.end());
+      rows += chunk;
+    }
+    cuda::plan_attention(segments, tasks);
     const std::uint32_t count = tasks.size();
     Buffer output(DType::f32, rows, heads_.query_width());
     shim::run(cuda::attention({{&rows, rows},
                                &count,
                                tasks.data(),
-                               pages_.data(),
+                               page_table.data(),
                                qkv_.from(first),
                                kv_,
                                scale(),
@@ -120,13 +129,14 @@ BOOST_AUTO_TEST_CASE(decode_over_splits_gives_the_bits_of_prefill) {
     std::uint32_t done = 0;
     for (const std::uint32_t chunk : {1, 1, 16, 1, 3}) {
       layer.write(shape.first + done, chunk);
-      stepwise += layer.attend(shape.first + done, chunk).bits(0, chunk);
+      stepwise += layer.attend(shape.first + done, {chunk}).bits(0, chunk);
       done += chunk;
       BOOST_TEST(layer.tasks.size() == ceil_div(shape.first + done, cuda::split_tokens));
     }
     layer.write(shape.first + done, rows - done);
-    const Buffer whole = layer.attend(shape.first, rows);
+    const Buffer whole = layer.attend(shape.first, {rows});
     BOOST_TEST((whole.bits(0, done) == stepwise));
+    BOOST_TEST((layer.attend(shape.first, {1, 9, 40, 1, 2}).bits(0, 53) == whole.bits(0, 53)));
 
     WorstError error;
     for (const std::uint32_t row : {0, 6, 7, 33, 63, 69}) {
