@@ -77,7 +77,7 @@ __device__ __forceinline__ void attend(const AttentionArgs& args, const Attentio
   }
 }
 
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(threads, 8)
     attend_plainly(const __grid_constant__ AttentionArgs args) {
   if (!begin_row(args.rows, blockIdx.y)) return;
   const uint32_t query_heads = args.kv.heads.query_heads;
