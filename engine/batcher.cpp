@@ -1,5 +1,6 @@
 #include "engine/batcher.hpp"
 
+#include <cmath>
 #include <iterator>
 #include <utility>
 
@@ -161,9 +162,13 @@ std::size_t Batcher::prefill_rows() const {
   for (const Sequence& sequence : sequences_) {
     if (sequence.state == State::running && !sequence.decodes()) prompts += sequence.prompt_length;
   }
-  constexpr std::size_t multiple = 12;
-  return std::clamp<std::size_t>(round_up(prompts / (16 * (options_.stages - 1)), multiple),
-                                 2 * multiple, 11 * multiple);
+  // With 16-bit weights a row does one FLOP per byte. Reading hides well behind 2.5 times as much.
+  const auto least = static_cast<std::size_t>(
+      std::fmax(1, std::fmin(2.5 * options_.flops_per_byte, max_step_rows)));
+  const std::size_t share =
+      std::min<std::size_t>(prompts / (32 * (options_.stages - 1)), max_step_rows / 4);
+  constexpr std::size_t tile_rows = 6;
+  return round_up(std::max(least, share), tile_rows);
 }
 
 void Batcher::take(Sequence& sequence, std::size_t rows, Step& step, Flight& flight) {

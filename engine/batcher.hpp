@@ -22,6 +22,8 @@ struct BatcherOptions {
   std::uint32_t kv_pages = 0;
   /// The most prompt tokens in one step; 0 chooses by the pipeline's depth.
   std::uint32_t prefill_chunk = 0;
+  /// The highest of any stage's device.
+  double flops_per_byte = 0;
 };
 
 /// Turns requests into steps that keep every stage busy. It holds all token history.

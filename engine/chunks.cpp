@@ -1,6 +1,10 @@
 #include "engine/chunks.hpp"
 
 #include <xxhash.h>
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+// Picks AVX2 or AVX-512 at run time. The hash is the same.
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <algorithm>
 #include <bit>

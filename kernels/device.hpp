@@ -76,6 +76,8 @@ struct DeviceInfo {
   std::uint32_t threads = 0;
   /// Nominal, so that noise never moves a placement.
   double flops_per_s = 0;
+  /// Nominal too: the arithmetic that it can do in the time that it reads one byte.
+  double flops_per_byte = 0;
   std::uint64_t free_bytes = 0;
   /// Devices that draw on the same memory have the same pool.
   std::string memory_pool;

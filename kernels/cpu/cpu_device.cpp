@@ -11,6 +11,8 @@ namespace troupe::cpu {
 namespace {
 
 constexpr double nominal_cycles_per_s = 3e9;
+constexpr double nominal_core_bytes_per_s = 25e9;
+constexpr double nominal_host_bytes_per_s = 80e9;
 
 /// The highest rate of a few runs of `work`, which returns how much it did.
 template <class Work>
@@ -31,10 +33,13 @@ class CpuDevice final : public Device {
 
   DeviceInfo info() const override {
     const auto threads = static_cast<std::uint32_t>(pool_.threads());
+    const double flops_per_s = threads * tier_.nominal_flops_per_cycle * nominal_cycles_per_s;
     return {.name = "cpu",
             .kind = std::string(tier_.name),
             .threads = threads,
-            .flops_per_s = threads * tier_.nominal_flops_per_cycle * nominal_cycles_per_s,
+            .flops_per_s = flops_per_s,
+            .flops_per_byte = flops_per_s / std::min(threads * nominal_core_bytes_per_s,
+                                                     nominal_host_bytes_per_s),
             .free_bytes = available_memory_bytes(),
             .memory_pool = host_identity()};
   }

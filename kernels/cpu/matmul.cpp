@@ -9,9 +9,9 @@ namespace {
 
 // A task's sums and a slice of its input rows share the L2 cache. Both counts suit whole tiles.
 constexpr std::size_t tile_rows = 6;
-constexpr std::size_t max_task_rows = 22 * tile_rows;
+constexpr std::size_t max_task_rows = 11 * tile_rows;
 // With few rows, long tasks keep the memory streams going; the last one is what a thread waits for.
-constexpr std::size_t max_task_weight_bytes = 2 << 20;
+constexpr std::size_t max_task_weight_bytes = 6 << 20;
 
 /// One thread's share of the output: threads split rows and columns, never K.
 struct Task {

@@ -22,6 +22,7 @@ constexpr std::size_t values_per_step(DType type) {
 struct Panels {
   DType type;
   const char* data;
+  std::size_t stride_bytes;
   std::size_t count;
   std::size_t steps;
 };

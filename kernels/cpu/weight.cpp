@@ -16,8 +16,9 @@ std::size_t cell_bytes(const WeightShape& shape) {
   return bytes_of(shape.type, values_per_step(shape.type));
 }
 
+/// One more cache line keeps panels that are read side by side out of each other's cache sets.
 std::size_t panel_bytes(const WeightShape& shape, std::size_t panel_columns) {
-  return step_count(shape) * cell_bytes(shape) * panel_columns;
+  return step_count(shape) * cell_bytes(shape) * panel_columns + 64;
 }
 
 /// Writes rows as neighbouring columns of a panel, a cache line of each row at a time.
@@ -88,7 +89,8 @@ std::size_t CpuWeight::panel_count() const {
 }
 
 Panels CpuWeight::panels(std::size_t first, std::size_t count) const {
-  return {shape_.type, row_start(first * panel_columns_), count, step_count(shape_)};
+  return {shape_.type, row_start(first * panel_columns_), panel_bytes(shape_, panel_columns_),
+          count, step_count(shape_)};
 }
 
 void CpuWeight::read_row(std::size_t row, float* output) const {

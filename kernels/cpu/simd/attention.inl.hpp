@@ -104,6 +104,12 @@ void attend_as(const AttentionTask& task, float* scratch) {
     };
     // Slots past the task's last token may hold another sequence's values, so none is summed.
     const std::size_t keys = slot(end_position);
+    if (start + page_tokens < end_position) {
+      // The hardware cannot guess the next page, but follows once it has been shown the start.
+      const char* next = task.kv.keys(task.pages[start / page_tokens + 1]);
+      for (std::size_t at = 0; at < 1024; at += cache_line_bytes)
+        __builtin_prefetch(next + at, 0, 2);
+    }
     multiply_plain<Format>(
         {reinterpret_cast<char*>(queries.data), width * sizeof(float), task.kv.keys(page),
          page_tokens * Format::column_bytes, size, scores, false},

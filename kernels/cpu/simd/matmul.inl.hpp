@@ -15,12 +15,14 @@ struct Tile {
   /// For tiles of several panels: how far apart these lie, in the weights and in the output.
   std::size_t panel_stride_bytes = 0;
   std::size_t panel_stride_columns = 0;
-  /// For prefetching tiles: where to start, and how far to move with each line of weights used.
+  /// For Prefetch::next_slice: where to start, and how far to move with each line of weights used.
   const char* prefetch = nullptr;
   std::size_t prefetch_advance_bytes = 0;
 };
 
-template <class Format, std::size_t Rows, std::size_t Vectors, bool Prefetch = false>
+enum class Prefetch { none, own_streams, next_slice };
+
+template <class Format, std::size_t Rows, std::size_t Vectors, Prefetch Fetch = Prefetch::none>
 HWY_NOINLINE void multiply_tile(const Tile& tile) {
   constexpr std::size_t vector_bytes = lanes * Format::column_bytes;
   [[maybe_unused]] constexpr std::size_t step_lines =
@@ -36,6 +38,10 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
            vector % panel_vectors * lanes;
   };
 
+  const auto weights_offset = [&](std::size_t vector) {
+    return vector / panel_vectors * panel_stride + vector % panel_vectors * vector_bytes;
+  };
+
   Vector sums[Rows * Vectors];
   TROUPE_UNROLL
   for (std::size_t i = 0; i < Rows * Vectors; ++i) {
@@ -48,7 +54,15 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   const char* prefetch = tile.prefetch;
   const char* const input_end = input + tile.steps * Format::input_bytes;
   do {
-    if constexpr (Prefetch) {
+    if constexpr (Fetch == Prefetch::own_streams) {
+      constexpr std::size_t line_vectors = std::min(panel_vectors, cache_line_bytes / vector_bytes);
+      constexpr std::size_t steps_ahead = 36 / (Vectors / panel_vectors);
+      TROUPE_UNROLL
+      for (std::size_t v = 0; v < Vectors; v += line_vectors) {
+        __builtin_prefetch(weights + weights_offset(v) +
+                           steps_ahead * panel_vectors * vector_bytes);
+      }
+    } else if constexpr (Fetch == Prefetch::next_slice) {
       TROUPE_UNROLL
       for (std::size_t line = 0; line < step_lines; ++line) {
         __builtin_prefetch(prefetch, 0, 2);
@@ -57,20 +71,14 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
     }
     TROUPE_UNROLL
     for (std::size_t part = 0; part < Format::parts; ++part) {
-      Vector columns[Vectors];
       TROUPE_UNROLL
-      for (std::size_t v = 0; v < Vectors; ++v) {
-        columns[v] = Format::weights(
-            weights + v / panel_vectors * panel_stride + v % panel_vectors * vector_bytes, part);
-      }
-      TROUPE_UNROLL
-      for (std::size_t row = 0; row < Rows; ++row) {
-        const Vector value = Format::input(input + row * input_stride, part);
-        TROUPE_UNROLL
-        for (std::size_t v = 0; v < Vectors; ++v) {
-          sums[row * Vectors + v] =
-              Format::multiply_add(value, columns[v], sums[row * Vectors + v]);
-        }
+      for (std::size_t i = 0; i < Rows * Vectors; ++i) {
+        // The inner loop's operands stay in registers, so it runs along the tile's shorter side.
+        const std::size_t row = Rows < Vectors ? i % Rows : i / Vectors;
+        const std::size_t v = Rows < Vectors ? i / Rows : i % Vectors;
+        Vector& sum = sums[row * Vectors + v];
+        sum = Format::multiply_add(Format::input(input + row * input_stride, part),
+                                   Format::weights(weights + weights_offset(v), part), sum);
       }
       // Makes the compiler load the weights again for the next part. Keeping them spills a sum.
       asm volatile("" ::: "memory");
@@ -85,6 +93,9 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   }
 }
 
+template <std::size_t Value>
+constexpr std::integral_constant<std::size_t, Value> constant;
+
 /// Calls body(tile, rows) for nearly equal groups of rows, with `rows` a compile-time constant.
 template <class Body>
 HWY_INLINE void for_each_row_group(Tile tile, std::size_t rows, const Body& body) {
@@ -95,45 +106,41 @@ HWY_INLINE void for_each_row_group(Tile tile, std::size_t rows, const Body& body
     const std::size_t count = fewest + (group < larger_groups ? 1 : 0);
     static_assert(tile_rows == 6);
     switch (count) {
-      case 1: body(tile, std::integral_constant<std::size_t, 1>()); break;
-      case 2: body(tile, std::integral_constant<std::size_t, 2>()); break;
-      case 3: body(tile, std::integral_constant<std::size_t, 3>()); break;
-      case 4: body(tile, std::integral_constant<std::size_t, 4>()); break;
-      case 5: body(tile, std::integral_constant<std::size_t, 5>()); break;
-      default: body(tile, std::integral_constant<std::size_t, 6>());
+      case 1: body(tile, constant<1>); break;
+      case 2: body(tile, constant<2>); break;
+      case 3: body(tile, constant<3>); break;
+      case 4: body(tile, constant<4>); break;
+      case 5: body(tile, constant<5>); break;
+      default: body(tile, constant<6>);
     }
     tile.input += count * tile.input_stride_bytes;
     tile.output.data = tile.output.row(count);
   }
 }
 
-/// How many panels a tile takes at once when it has registers to spare.
-constexpr std::size_t panels_per_tile(std::size_t rows) {
-  return rows == 1 ? 4 : rows <= 3 ? 2 : 1;
-}
-
 /// Up to tile_rows rows, where memory is the limit. The hardware prefetches best along a few long
 /// streams, so a tile takes its panels from different parts of the matrix and walks all of K.
 template <class Format>
 void stream_panels(const Tile& whole, std::size_t rows, std::size_t panels) {
-  const std::size_t panel_bytes = whole.steps * whole.step_bytes;
+  const std::size_t panel_bytes = whole.panel_stride_bytes;
   for_each_row_group(whole, rows, [&](Tile tile, auto count) HWY_ATTR {
-    constexpr std::size_t streams = panels_per_tile(count);
-    const auto seek = [&](std::size_t panel) {
-      tile.weights = whole.weights + panel * panel_bytes;
-      tile.output.data = whole.output.data + panel * panel_columns;
+    std::size_t done = 0;
+    const auto take = [&](auto streams) HWY_ATTR {
+      const std::size_t stream_length = (panels - done) / streams;
+      tile.panel_stride_bytes = stream_length * panel_bytes;
+      tile.panel_stride_columns = stream_length * panel_columns;
+      for (std::size_t panel = done; panel < done + stream_length; ++panel) {
+        tile.weights = whole.weights + panel * panel_bytes;
+        tile.output.data = whole.output.data + panel * panel_columns;
+        multiply_tile<Format, count, streams * panel_vectors, Prefetch::own_streams>(tile);
+      }
+      done += streams * stream_length;
     };
-    const std::size_t stream_length = panels / streams;
-    tile.panel_stride_bytes = stream_length * panel_bytes;
-    tile.panel_stride_columns = stream_length * panel_columns;
-    for (std::size_t panel = 0; panel < stream_length; ++panel) {
-      seek(panel);
-      multiply_tile<Format, count, streams * panel_vectors>(tile);
-    }
-    for (std::size_t panel = stream_length * streams; panel < panels; ++panel) {
-      seek(panel);
-      multiply_tile<Format, count, panel_vectors>(tile);
-    }
+    // The registers that missing rows leave free go to more panels.
+    if constexpr (count == 1) take(constant<6>);
+    if constexpr (count <= 2) take(constant<3>);
+    if constexpr (count <= 3) take(constant<2>);
+    take(constant<1>);
   });
 }
 
@@ -144,7 +151,7 @@ void block_panels(const Tile& whole, std::size_t rows, std::size_t panels) {
   constexpr std::size_t step_bytes = panel_columns * Format::column_bytes;
   constexpr std::size_t slice_bytes = std::max<std::size_t>(16384, 128 * step_bytes);
   constexpr std::size_t step_lines = ceil_div(step_bytes, cache_line_bytes);
-  const std::size_t panel_bytes = whole.steps * step_bytes;
+  const std::size_t panel_bytes = whole.panel_stride_bytes;
   const std::size_t slice_steps = ceil_div(
       whole.steps, std::max<std::size_t>(1, (panel_bytes + slice_bytes / 2) / slice_bytes));
   Tile slice = whole;
@@ -164,7 +171,7 @@ void block_panels(const Tile& whole, std::size_t rows, std::size_t panels) {
       for_each_row_group(slice, rows, [&](Tile& tile, auto count) HWY_ATTR {
         tile.prefetch = next;
         next += tile.steps * step_lines * tile.prefetch_advance_bytes;
-        multiply_tile<Format, count, panel_vectors, true>(tile);
+        multiply_tile<Format, count, panel_vectors, Prefetch::next_slice>(tile);
       });
     }
   }
@@ -175,7 +182,7 @@ void multiply_as(InputRows input, Panels panels, FloatRows output) {
   const Tile whole{input.data,   input.stride_bytes,
                    panels.data,  panel_columns * Format::column_bytes,
                    panels.steps, output,
-                   false};
+                   false,        panels.stride_bytes};
   if (input.count <= tile_rows) return stream_panels<Format>(whole, input.count, panels.count);
   block_panels<Format>(whole, input.count, panels.count);
 }
@@ -203,8 +210,9 @@ void multiply_plain(Tile whole, std::size_t rows, std::size_t columns) {
         tile.output.data += vectors * lanes;
       }
     };
-    take(std::integral_constant<std::size_t, panels_per_tile(count) * panel_vectors>());
-    take(std::integral_constant<std::size_t, panel_vectors>());
-    if constexpr (panel_columns > kv_row_multiple) take(std::integral_constant<std::size_t, 1>());
+    if constexpr (count == 1) take(constant<4 * panel_vectors>);
+    if constexpr (count <= 3) take(constant<2 * panel_vectors>);
+    take(constant<panel_vectors>);
+    if constexpr (panel_columns > kv_row_multiple) take(constant<1>);
   });
 }

@@ -51,10 +51,10 @@ inline void add(const float* addend, std::size_t count, float* sum) {
 }
 
 inline void silu_gate(const float* gate, const float* up, std::size_t count, float* output) {
-  const Vector limit = hn::Set(floats, 60.0F);
+  const Vector limit = hn::Set(floats, exp_limit);
   for (std::size_t index = 0; index < count; index += lanes) {
     const Vector x = hn::LoadU(floats, gate + index);
-    const Vector decay = hn::Exp(floats, hn::Clamp(hn::Neg(x), hn::Neg(limit), limit));
+    const Vector decay = bounded_exp(floats, hn::Clamp(hn::Neg(x), hn::Neg(limit), limit));
     const Vector silu = hn::Div(x, hn::Add(hn::Set(floats, 1.0F), decay));
     hn::StoreU(hn::Mul(silu, hn::LoadU(floats, up + index)), floats, output + index);
   }

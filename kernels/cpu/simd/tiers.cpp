@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "kernels/arithmetic.hpp"
@@ -17,7 +18,6 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/tiers.cpp"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #define TROUPE_UNROLL _Pragma("GCC unroll 32")

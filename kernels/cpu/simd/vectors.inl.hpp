@@ -31,9 +31,29 @@ HWY_INLINE float lane_max(Vector values) {
   return hn::GetLane(hn::MaxOfLanes(floats, values));
 }
 
+constexpr float exp_limit = 60;
+
+/// exp(x) for |x| ≤ exp_limit. Within that range it needs half the instructions of Highway's Exp.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> bounded_exp(Tag tag, hn::Vec<Tag> x) {
+  const hn::RebindToUnsigned<Tag> bits;
+  const auto log2e = hn::Set(tag, std::numbers::log2e_v<float>);
+  // Adding 1.5 · 2²³ leaves the nearest integer in the low bits.
+  const auto rounder = hn::Set(tag, 0x1.8p23F);
+  const auto whole = hn::MulAdd(x, log2e, rounder);
+  const auto fraction = hn::MulAdd(x, log2e, hn::Sub(rounder, whole));
+  // A least-squares fit of 2^fraction on [-½, ½], within 2e-7.
+  auto power = hn::Set(tag, 0.0013218677F);
+  TROUPE_UNROLL
+  for (const float coefficient : {0.009671708F, 0.05550893F, 0.24022238F, 0.6931469F, 1.0F}) {
+    power = hn::MulAdd(power, fraction, hn::Set(tag, coefficient));
+  }
+  return hn::BitCast(
+      tag, hn::Add(hn::BitCast(bits, power), hn::ShiftLeft<23>(hn::BitCast(bits, whole))));
+}
+
 /// exp(x) for x ≤ 0. What is too small to count is 0, which keeps slow subnormals out of sums.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> exp_weight(Tag tag, hn::Vec<Tag> x) {
-  const auto least = hn::Set(tag, -60.0F);
-  return hn::IfThenZeroElse(hn::Lt(x, least), hn::Exp(tag, hn::Max(x, least)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(tag, -exp_limit)), bounded_exp(tag, x));
 }
