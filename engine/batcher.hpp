@@ -24,6 +24,8 @@ struct BatcherOptions {
   std::uint32_t prefill_chunk = 0;
   /// Whether to make a sequence's next step before its last token is back. It needs one stage.
   bool runs_ahead = false;
+  /// The highest of any stage's device.
+  double flops_per_byte = 0;
 };
 
 /// Turns requests into steps that keep every stage busy. It holds all token history.

@@ -114,7 +114,7 @@ void Gpu::settle() const {
   check(cudaStreamSynchronize(setup_stream()), "loading");
 }
 
-void Gpu::launch(Kernel kernel, cudaStream_t stream) {
+void Gpu::launch(Kernel kernel, cudaStream_t stream, bool follows_kernel) {
   const auto require = [&](cudaError_t status) {
     if (status != cudaSuccess) check(status, fmt::format("launching {}", kernel.name));
   };
@@ -136,7 +136,7 @@ void Gpu::launch(Kernel kernel, cudaStream_t stream) {
                                   .dynamicSmemBytes = kernel.shared_bytes,
                                   .stream = stream,
                                   .attrs = &early,
-                                  .numAttrs = launches_early_ ? 1U : 0U};
+                                  .numAttrs = launches_early_ && follows_kernel ? 1U : 0U};
   void* argument = kernel.argument.data();
   require(cudaLaunchKernelExC(&config, kernel.function, &argument));
 }

@@ -68,7 +68,8 @@ class Gpu {
   /// Waits for the setup stream.
   void settle() const;
 
-  void launch(Kernel kernel, cudaStream_t stream);
+  /// Where the card allows, a kernel that follows another starts before that has ended.
+  void launch(Kernel kernel, cudaStream_t stream, bool follows_kernel = false);
 
  private:
   Memory own(void* address, cudaError_t (*free)(void*)) const;

@@ -10,7 +10,6 @@
 namespace troupe::cuda {
 namespace {
 
-constexpr double nominal_cycles_per_s = 1.5e9;
 constexpr int least_major = 8;
 
 constexpr std::pair<std::string_view, bool Switches::*> switch_names[]{
@@ -97,9 +96,11 @@ class GpuDevice final : public Device {
       uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
     const std::string member =
         gpu_.switches.nccl_on_one_gpu ? fmt::format("{} {}", uuid, getpid()) : uuid;
+    const DeviceLimits limits = rated_limits(DType::bf16);
     return {.name = fmt::format("cuda:{}", ordinal_),
             .kind = card_.name,
-            .flops_per_s = flops_per_cycle(card_, DType::bf16) * nominal_cycles_per_s,
+            .flops_per_s = limits.flops_per_s,
+            .flops_per_byte = limits.flops_per_s / limits.read_bytes_per_s,
             .free_bytes = free - std::min(free, reserve),
             .memory_pool = uuid,
             .slots = slot_count(gpu_.switches),
@@ -119,7 +120,10 @@ class GpuDevice final : public Device {
     return std::make_unique<GpuStage>(gpu_, blas_, std::move(list), std::move(weights), kv_pages);
   }
 
-  DeviceLimits measure_limits(DType type) override {
+  DeviceLimits measure_limits(DType type) override { return rated_limits(type); }
+
+ private:
+  DeviceLimits rated_limits(DType type) const {
     const auto attribute = [&](cudaDeviceAttr name) {
       int value = 0;
       check(cudaDeviceGetAttribute(&value, name, ordinal_), "describing itself");
@@ -130,7 +134,6 @@ class GpuDevice final : public Device {
             2e3 * attribute(cudaDevAttrMemoryClockRate) * card_.memoryBusWidth / 8};
   }
 
- private:
   int ordinal_;
   cudaDeviceProp card_;
   std::string link_group_;

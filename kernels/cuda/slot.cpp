@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cuda/buckets.hpp"
 
@@ -20,50 +21,54 @@ struct Slot::Pass {
   const RowTable* table = description.table.device();
   RowCount rows{&table->rows, row_bucket};
   RowCount scored_rows{&table->scored_rows, scored_bucket};
+  /// The first kernel must not start early: it follows the copy of the table that it reads at once.
+  bool has_launched = false;
 
-  void enqueue() const {
+  void enqueue() {
     for (const Op& op : resident.list.ops) std::visit(*this, op);
     if (resident.list.head) enqueue_head(*resident.list.head);
   }
 
-  void launch(const Kernel& kernel) const { resident.gpu.launch(kernel, stream); }
+  void launch(const Kernel& kernel) {
+    resident.gpu.launch(kernel, stream, std::exchange(has_launched, true));
+  }
 
-  void operator()(const EmbedOp& op) const {
+  void operator()(const EmbedOp& op) {
     const GpuWeight& weight = resident.weight(op.table);
     launch(embed({rows, table->tokens.data(), resident.held_tokens(),
                   rows_at(weight.data(), weight.shape().type, weight.shape().inputs),
                   slot.buffer(op.output)}));
   }
 
-  void operator()(const RotaryOp& op) const {
+  void operator()(const RotaryOp& op) {
     launch(rotary({rows, table->positions.data(), resident.frequencies(op), op.scale,
                    slot.buffer(op.output)}));
   }
 
-  void operator()(const MatmulOp& op) const {
+  void operator()(const MatmulOp& op) {
     multiply(op, op.scored_rows_only ? scored_rows : rows, slot.buffer(op.input));
   }
 
-  void operator()(const CacheWriteOp& op) const {
+  void operator()(const CacheWriteOp& op) {
     launch(cache_write({rows, table->kv_slots.data(), slot.buffer(op.qkv), slot.buffer(op.rotary),
                         resident.norm(op.query_norm), resident.norm(op.key_norm),
                         resident.kv(op.kv_layer)}));
   }
 
-  void operator()(const AttentionOp& op) const {
+  void operator()(const AttentionOp& op) {
     launch(attention({rows, &table->tasks, description.tasks.device(), description.pages.device(),
                       slot.buffer(op.qkv), resident.kv(op.kv_layer), op.scale, op.window,
                       slot.attention_scratch_[op.kv_layer].get(), slot.buffer(op.output)},
                      resident.gpu.multiprocessors));
   }
 
-  void operator()(const GatherOp& op) const {
+  void operator()(const GatherOp& op) {
     if (scored_bucket == 0) return;
     launch(
         gather({scored_rows, table->scored.data(), slot.buffer(op.input), slot.buffer(op.output)}));
   }
 
-  void multiply(const MatmulOp& op, RowCount count, Rows input) const {
+  void multiply(const MatmulOp& op, RowCount count, Rows input) {
     if (count.most == 0) return;
     const GpuWeight& first = resident.weight(op.projections[0].matrix);
     if (op.norm || input.type != first.shape().type) {
@@ -91,7 +96,7 @@ struct Slot::Pass {
     launch(matmul({count, input, epilogue}));
   }
 
-  void enqueue_head(const MatmulOp& head) const {
+  void enqueue_head(const MatmulOp& head) {
     for (std::uint32_t first = 0; first < scored_bucket; first += head_pass_rows) {
       const RowCount count{table->head_rows.data() + first / head_pass_rows,
                            std::min(head_pass_rows, scored_bucket - first)};
