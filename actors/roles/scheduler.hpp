@@ -24,6 +24,7 @@ class Scheduler final : public Role {
   void clear(SequenceId sequence);
 
  private:
+  bool is_on_token_path() const override { return true; }
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
   void send_steps();

@@ -13,6 +13,7 @@ class Shard final : public Role {
   void take_loan(Loan loan);
 
  private:
+  bool is_on_token_path() const override { return true; }
   void start() override;
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;

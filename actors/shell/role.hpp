@@ -32,6 +32,8 @@ class Role {
   /// Gets an actor, or an empty handle and the reason.
   using Reply = std::function<void(const Handle& actor, const std::string& problem)>;
 
+  /// Such a role runs on the network's own thread, which spares each token two wake-ups per hop.
+  virtual bool is_on_token_path() const { return false; }
   virtual void start() {}
   virtual void receive(Envelope& envelope) = 0;
   /// Gets the text of anything that a handler throws.

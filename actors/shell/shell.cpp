@@ -41,8 +41,22 @@ std::string describe(const caf::error& error) {
 class Shell : public caf::event_based_actor {
  public:
   Shell(caf::actor_config& config, std::unique_ptr<Role> role, caf::actor parent)
-      : event_based_actor(config), role_(std::move(role)), parent_(std::move(parent)) {
+      : event_based_actor(config),
+        role_(std::move(role)),
+        parent_(std::move(parent)),
+        on_network_thread_(role_->is_on_token_path()) {
     role_->shell_ = this;
+  }
+
+  // These two are how CAF keeps its brokers on the network's thread.
+  subtype_t subtype() const override {
+    return on_network_thread_ ? io_actor : event_based_actor::subtype();
+  }
+
+  using event_based_actor::enqueue;
+  void enqueue(caf::mailbox_element_ptr element, caf::execution_unit* context) override {
+    event_based_actor::enqueue(std::move(element),
+                               on_network_thread_ ? &home_system().middleman().backend() : context);
   }
 
   caf::behavior make_behavior() override {
@@ -107,6 +121,7 @@ class Shell : public caf::event_based_actor {
 
   std::unique_ptr<Role> role_;
   caf::actor parent_;
+  bool on_network_thread_;
   // Without it CAF would make a proxy for each message, and tell the sender's process about each.
   caf::strong_actor_ptr last_sender_;
   std::list<std::pair<Handle, Role::Action>> watched_;
