@@ -38,7 +38,7 @@ Address parse_address(std::string_view text) {
   if (!is_loopback(address.host)) {
     fail(
         "address \"{}\" is not on loopback. Links between nodes are not authenticated, so use "
-        "127.0.0.1, and an SSH tunnel to reach another machine",
+        "127.0.0.1",
         text);
   }
   return address;
