@@ -30,9 +30,10 @@ inline void store_kv(const float* key, const float* value, const KvHead& kv, std
   store_kv_as<hwy::float16_t>(key, value, kv, page, slot);
 }
 
-/// The online softmax of one query.
+/// The online softmax of one query. It holds no Vector, because GCC compiles an implicit
+/// constructor for the baseline instruction set, from which NEON's vectors cannot be constructed.
 struct Softmax {
-  Vector totals;
+  alignas(Vector) float totals[lanes];
   float peak;
 };
 
@@ -52,20 +53,21 @@ HWY_INLINE void weigh_page(float* scores, std::size_t begin, std::size_t end, So
     peaks = hn::Max(peaks, hn::LoadU(floats, scores + key));
   }
   peaks = hn::MaxOfLanes(floats, peaks);
+  Vector totals = hn::LoadU(floats, softmax.totals);
   if (hn::GetLane(peaks) > softmax.peak) {
     const Vector decay = exp_weight(floats, hn::Sub(hn::Set(floats, softmax.peak), peaks));
     for (std::size_t index = 0; index < width; index += lanes) {
       hn::StoreU(hn::Mul(hn::LoadU(floats, sums + index), decay), floats, sums + index);
     }
-    softmax = {hn::Mul(softmax.totals, decay), hn::GetLane(peaks)};
+    totals = hn::Mul(totals, decay);
+    softmax.peak = hn::GetLane(peaks);
   }
-  Vector totals = softmax.totals;
   for (std::size_t key = 0; key < page_tokens; key += lanes) {
     const Vector weights = exp_weight(floats, hn::Sub(hn::LoadU(floats, scores + key), peaks));
     hn::StoreU(weights, floats, scores + key);
     totals = hn::Add(totals, weights);
   }
-  softmax.totals = totals;
+  hn::StoreU(totals, floats, softmax.totals);
 }
 
 template <class Format>
@@ -92,7 +94,7 @@ void attend_as(const AttentionTask& task, float* scratch) {
   std::fill_n(sums.data, count * width, 0.0F);
   for (std::size_t query = 0; query < count; ++query) {
     copy_scaled(head_of(task.queries, query), task.scale, queries.row(query));
-    softmax[query] = {hn::Zero(floats), std::numeric_limits<float>::lowest()};
+    softmax[query] = {{}, std::numeric_limits<float>::lowest()};
   }
 
   const std::size_t end_position = task.first_position + task.tokens;
@@ -126,7 +128,8 @@ void attend_as(const AttentionTask& task, float* scratch) {
   }
 
   for (std::size_t query = 0; query < count; ++query) {
-    copy_scaled(sums.row(query), 1 / lane_sum(softmax[query].totals), head_of(task.output, query));
+    const float total = lane_sum(hn::LoadU(floats, softmax[query].totals));
+    copy_scaled(sums.row(query), 1 / total, head_of(task.output, query));
   }
 }
 
