@@ -63,10 +63,13 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::cpu {
 
 std::vector<Tier> supported_tiers() {
+  // With NEON as the only target this is a constant. Asking the library would rule out processors
+  // without the AES extension, which its NEON target demands and these kernels do not use.
+  const std::int64_t runnable = HWY_SUPPORTED_TARGETS;
   std::vector<Tier> tiers;
   const auto offer = [&](std::int64_t target, std::string_view name, Tier tier) {
     tier.name = name;
-    if ((hwy::SupportedTargets() & target) != 0) tiers.push_back(tier);
+    if ((runnable & target) != 0) tiers.push_back(tier);
   };
 #if HWY_TARGETS & HWY_AVX3
   if (__builtin_cpu_supports("avx512bf16")) {
