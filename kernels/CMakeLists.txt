@@ -2,3 +2,8 @@ find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 
 troupe_folder(kernels PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # On Arm, GCC otherwise hoists a tile's loads before it allocates registers, and spills sums.
+  set_source_files_properties(cpu/simd/tiers.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+endif()
