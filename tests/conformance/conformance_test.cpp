@@ -51,7 +51,7 @@ double tolerance(const DeviceKind& kind, const TinyShape& shape) {
 
 /// Runs one sequence through a shard in steps of 1, 2, 3… rows, then in one long step.
 Rows run_in_steps(Executor& executor, const std::vector<Token>& tokens,
-                  const std::vector<float>& input, const TinyShape& shape) {
+                  std::span<const float> input, const TinyShape& shape) {
   Rows output;
   for (std::uint32_t first = 0, rows = 1; first < tokens.size(); first += rows++) {
     if (rows > 7) rows = tokens.size() - first;
@@ -59,9 +59,11 @@ Rows run_in_steps(Executor& executor, const std::vector<Token>& tokens,
     sequence.pages.resize(ceil_div(first + rows, page_tokens));
     sequence.targets = sequence.tokens;
     sequence.top_logprobs = 3;
-    const auto* bytes = reinterpret_cast<const char*>(&input[first * shape.hidden]);
-    Step step{.sequences = {sequence},
-              .residual = {bytes, bytes + rows * shape.hidden * sizeof(float)}};
+    Step step{.sequences = {sequence}};
+    if (!input.empty()) {
+      const auto* bytes = reinterpret_cast<const char*>(&input[first * shape.hidden]);
+      step.residual.assign(bytes, bytes + rows * shape.hidden * sizeof(float));
+    }
     if (const std::optional<StepResult> result = run_step(executor, step)) {
       for (const auto& [chosen, top] : result->predictions) {
         output.push_back({chosen.logprob, top[0].logprob, top[1].logprob, top[2].logprob});
@@ -114,8 +116,9 @@ BOOST_AUTO_TEST_CASE(each_kind_of_block_matches_the_scalar_reference) {
       for (const DeviceKind& kind : device_kinds()) {
         const auto device = kind.open(2);
         Executor executor = load_executor(*device, model, {block, block + 1}, 4);
+        const std::span given(input.data(), block == 0 ? 0 : input.size());
         BOOST_TEST_INFO(kind.name << ", " << model.spec.blocks[block].name);
-        BOOST_TEST(largest_error(run_in_steps(executor, tokens, input, shape), expected) <=
+        BOOST_TEST(largest_error(run_in_steps(executor, tokens, given, shape), expected) <=
                    (block == 0 ? 0 : tolerance(kind, shape)));
       }
     }
