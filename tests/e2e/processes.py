@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 PATIENCE_S = 60
@@ -43,6 +44,25 @@ class Process(subprocess.Popen):
 
     def worker_pids(self, count):
         return [int(self.log.until(r"pid (\d+)\n")[2]) for _ in range(count)]
+
+
+def write_cluster(folder, lines_by_port):
+    """A cluster file of nodes w0, w1 and so on, each with further lines of its own."""
+    path = folder / "cluster.toml"
+    path.write_text(
+        "".join(
+            f'[[node]]\nname = "w{index}"\naddress = "127.0.0.1:{port}"\nthreads = 1\n{lines}\n'
+            for index, (port, lines) in enumerate(lines_by_port.items())
+        )
+    )
+    return path
+
+
+@contextmanager
+def running_node(troupe, cluster, index, **options):
+    with Process(troupe, "node", "--config", cluster, "--name", f"w{index}", **options) as node:
+        node.output.until("listening on")
+        yield node
 
 
 def eventually(condition):

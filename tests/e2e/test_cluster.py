@@ -7,22 +7,19 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from processes import PATIENCE_S, Process, eventually, free_ports, is_running
+from processes import (
+    PATIENCE_S,
+    Process,
+    eventually,
+    free_ports,
+    is_running,
+    running_node,
+    write_cluster,
+)
 from tiny_models import TINY_MODELS, random_tokens, tiny_checkpoint, token_ids
 
 TOKENS = token_ids(random_tokens(40))
 ENDLESS = ("Count.", "--ignore-eos", "--nodes", 2, "--threads", 1)
-
-
-def write_cluster(folder, ports, extra=""):
-    path = folder / "cluster.toml"
-    path.write_text(
-        "".join(
-            f'[[node]]\nname = "w{index}"\naddress = "127.0.0.1:{port}"\nthreads = 1\n{extra}\n'
-            for index, port in enumerate(ports)
-        )
-    )
-    return path
 
 
 @pytest.fixture
@@ -30,13 +27,8 @@ def start_nodes(troupe, tmp_path):
     with ExitStack() as stack:
 
         def start(extra=""):
-            cluster = write_cluster(tmp_path, free_ports(2), extra)
-            nodes = [
-                stack.enter_context(Process(troupe, "node", "--config", cluster, "--name", name))
-                for name in ("w0", "w1")
-            ]
-            for node in nodes:
-                node.output.until("listening on")
+            cluster = write_cluster(tmp_path, dict.fromkeys(free_ports(2), extra))
+            nodes = [stack.enter_context(running_node(troupe, cluster, index)) for index in (0, 1)]
             return cluster, nodes
 
         yield start
@@ -99,14 +91,14 @@ def test_an_unreachable_node_is_named(troupe, smollm, tmp_path, listens):
         port = server.getsockname()[1]
         if listens:
             server.listen()
-        cluster = write_cluster(tmp_path, [port])
+        cluster = write_cluster(tmp_path, {port: ""})
         result = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
     assert result.returncode == 1
     assert f"node w0 at 127.0.0.1:{port}".encode() in result.stderr
 
 
 def test_a_misspelt_key_is_named_with_its_line(troupe, smollm, tmp_path):
-    cluster = write_cluster(tmp_path, [7001], "memroy = '1GB'")
+    cluster = write_cluster(tmp_path, {7001: "memroy = '1GB'"})
     for command in (
         ("node", "--config", cluster, "--name", "w0"),
         ("run", smollm, "Hi", "--cluster", cluster),

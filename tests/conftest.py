@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 from huggingface_hub import hf_hub_download
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+REPOSITORY = Path(__file__).resolve().parents[1]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM_FILES = (
     "config.json",
@@ -28,6 +28,8 @@ class Troupe:
     """Runs the command. `env` is laid over this process's environment."""
 
     path: Path
+    # These follow the arguments of every call.
+    flags: tuple[str, ...] = ()
 
     def __call__(
         self,
@@ -38,7 +40,7 @@ class Troupe:
         timeout: float = 300,
     ) -> subprocess.CompletedProcess[bytes]:
         result = subprocess.run(
-            [self.path, *map(str, args)],
+            [self.path, *map(str, args), *self.flags],
             input=stdin,
             env={**os.environ, **(env or {})},
             capture_output=True,
