@@ -6,7 +6,8 @@ from bench.rows.row import Figure, Row, Target
 def _figure_cell(figure: Figure | None) -> str:
     if figure is None:
         return ""
-    return f"{figure.value:.4g}" + (f" (`{figure.setting}`)" if figure.setting else "")
+    value = f"{figure.value:,.0f}" if figure.value >= 1000 else f"{figure.value:.4g}"
+    return value + (f" (`{figure.setting}`)" if figure.setting else "")
 
 
 def _target_cells(target: Target) -> list[str]:

@@ -40,6 +40,9 @@ CONFIGS = {
     "llama-1b": _llama3(hidden=2048, ffn=8192, layers=16, heads=32, tied=True, rope=32.0),
     "llama-3b": _llama3(hidden=3072, ffn=8192, layers=28, heads=24, tied=True, rope=32.0),
     "llama-8b": _llama3(hidden=4096, ffn=14336, layers=32, heads=32, tied=False, rope=8.0),
+    # For trying the scripts out.
+    "tiny": _llama3(hidden=128, ffn=64, layers=1, heads=8, tied=True, rope=8.0)
+    | {"vocab_size": 64, "bos_token_id": 1, "eos_token_id": 2},
 }
 
 

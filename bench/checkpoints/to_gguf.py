@@ -74,6 +74,11 @@ def write_gguf(checkpoint: Path, weight_type: str) -> Path:
     return unfinished.rename(path)
 
 
+def ensure_gguf(checkpoint: Path, weight_type: str) -> Path:
+    path = gguf_path(checkpoint, weight_type)
+    return path if path.exists() else write_gguf(checkpoint, weight_type)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)

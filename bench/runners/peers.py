@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.checkpoints.to_gguf import gguf_path, write_gguf
+from bench.checkpoints.to_gguf import ensure_gguf
 from bench.runners import process
 from bench.runners.peer_settings import IK_LLAMA, Setting
 from bench.runners.rpc_servers import rpc_servers
 from bench.runners.workload import Sample, Workload
 
 
-def _printed_tests(stdout: bytes) -> list[dict[str, Any]]:
-    """The objects of llama-bench's JSON list, which an abort leaves unclosed."""
+def printed_tests(stdout: bytes) -> list[dict[str, Any]]:
+    """The flat JSON objects that a peer printed, even if an abort left their list unclosed."""
     return [json.loads(test) for test in re.findall(rb"\{[^{}]*\}", stdout)]
 
 
@@ -25,14 +25,12 @@ class Peer:
     folder: Path
 
     def time(self, workload: Workload, setting: Setting) -> Sample:
-        model = gguf_path(workload.checkpoint, setting.weight_type)
-        if not model.exists():
-            write_gguf(workload.checkpoint, setting.weight_type)
+        model = ensure_gguf(workload.checkpoint, setting.weight_type)
         flags = f"-o json -r 1 -t {workload.threads_per_node} {self._length_flags(workload)}"
         command: list[object] = [self.folder / "llama-bench", "-m", model]
         command += [*flags.split(), *setting.flags.split()]
         finished = self._run(command, workload)
-        tests = _printed_tests(finished.stdout)
+        tests = printed_tests(finished.stdout)
         if not tests:
             raise process.ProgramFailed(command, "ended before it had timed anything")
         if workload.phase == "load":

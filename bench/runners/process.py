@@ -1,9 +1,10 @@
 """Runs a program to its end."""
 
+import os
 import shlex
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -19,10 +20,17 @@ class Finished:
     wall_s: float
 
 
-def run(command: Sequence[object], stdin: bytes = b"", tolerated_status: int = 0) -> Finished:
+def run(
+    command: Sequence[object],
+    stdin: bytes = b"",
+    tolerated_status: int = 0,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
+    """`env` is laid over this process's environment."""
     words = list(map(str, command))
+    env = {**os.environ, **(env or {})}
     start = time.perf_counter()
-    result = subprocess.run(words, input=stdin, capture_output=True, check=False)
+    result = subprocess.run(words, input=stdin, env=env, capture_output=True, check=False)
     if result.returncode not in (0, tolerated_status):
         raise ProgramFailed(words, f"ended with status {result.returncode}", result.stderr)
     return Finished(result.stdout, time.perf_counter() - start)

@@ -1,0 +1,1 @@
+"""Troupe on a GPU, beside llama.cpp and `transformers`."""

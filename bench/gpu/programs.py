@@ -1,0 +1,46 @@
+"""Times work with `troupe bench` and with llama.cpp's benchmarks."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.checkpoints.to_gguf import ensure_gguf
+from bench.gpu.work import REPEATS, Work
+from bench.rows.row import Figure
+from bench.runners import process
+from bench.runners.peers import printed_tests
+
+Figures = Iterator[tuple[Work, Figure]]
+
+
+def time_troupe(binary: Path, switches: str, checkpoint: Path, works: list[Work]) -> Figures:
+    for work in works:
+        flags = (
+            f"--device cuda --json --repeat {REPEATS} --concurrency {work.sequences} "
+            f"--prompt-tokens {work.prompt_tokens} --gen-tokens {work.gen_tokens}"
+        )
+        command = [binary, "bench", checkpoint, *flags.split()]
+        report = json.loads(process.run(command, env={"TROUPE_CUDA": switches}).stdout)
+        yield work, Figure(report["prefill_tok_s" if work.is_prefill else "decode_tok_s"])
+
+
+def time_llama(folder: Path, checkpoint: Path, works: list[Work]) -> Figures:
+    model = ensure_gguf(checkpoint, "BF16")
+    # The batch comes last, since not every build has its program.
+    for work in sorted(works, key=lambda work: work.sequences):
+        prompt, generated = work.prompt_tokens, work.gen_tokens
+        if work.sequences > 1:
+            program, key = "llama-batched-bench", "speed_tg"
+            flags = f"-npp {prompt} -ntg {generated} -npl {work.sequences} --output-format jsonl"
+            flags += f" -c {work.sequences * (prompt + generated)}"
+        else:
+            program, key = "llama-bench", "avg_ts"
+            prefill = f"-p {prompt} -n 0 -b {prompt} -ub {prompt}"
+            flags = prefill if work.is_prefill else f"-p 0 -n {generated} -d {prompt}"
+            flags += f" -r {REPEATS} -o json"
+        command = [folder / program, "-m", model, "-ngl", 999, *flags.split()]
+        tests = printed_tests(process.run(command).stdout)
+        if not tests:
+            raise process.ProgramFailed(command, "timed nothing")
+        # A build without CUDA takes the same flags, and says so only here.
+        yield work, Figure(tests[-1][key], tests[-1].get("backends", ""))
