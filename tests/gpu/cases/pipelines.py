@@ -1,0 +1,73 @@
+"""Node processes that share the GPU, with each other and with CPUs."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+from processes import PATIENCE_S, Process, eventually, free_ports, running_node, write_cluster
+from test_exactness import generated
+from test_parity import TOP, assert_greedy
+from tiny_models import random_tokens, tiny_checkpoint, token_ids
+
+GPU = "cuda:0"
+# Several chunks, so that several steps are in flight.
+PROMPT = (*token_ids(random_tokens(45)), "--prefill-chunk", 8, "--temperature", 0, "--ignore-eos")
+SHORT = (*PROMPT, "--max-tokens", 40, "--top-logprobs", TOP, "--context", 128)
+SWITCH_FOR = {"nccl": "nccl-on-one-gpu", "message": "no-nccl"}
+
+
+def cluster_of(folder, devices):
+    lines = [f'device = "{device}"' for device in devices]
+    return write_cluster(folder, dict(zip(free_ports(len(lines)), lines, strict=True)))
+
+
+@pytest.fixture
+def start(troupe):
+    with ExitStack() as stack:
+
+        def start_node(cluster, index, switch=""):
+            # Its stderr goes to the check's log.
+            options = {"env": os.environ | {"TROUPE_CUDA": switch}, "stderr": None}
+            return stack.enter_context(running_node(troupe, cluster, index, **options))
+
+        yield start_node
+
+
+@pytest.mark.parametrize("devices", [["cpu", GPU], [GPU, "cpu"], [GPU, "cpu", GPU]], ids="-".join)
+def test_cpus_and_the_gpu_match_transformers(troupe, start, tmp_path, devices):
+    cluster = cluster_of(tmp_path, devices)
+    for index in range(len(devices)):
+        start(cluster, index)
+    model = tiny_checkpoint("llama3")
+    answer = troupe.json("run", model, *SHORT, "--cluster", cluster)
+    assert [shard["device"] for shard in answer["shards"]] == devices
+    assert_greedy(model, answer)
+
+
+@pytest.mark.parametrize("link", SWITCH_FOR)
+def test_two_nodes_are_exact_and_either_outlives_the_other(
+    troupe, gpu, start, endless_model, tmp_path, link
+):
+    alone = generated(gpu.json("run", endless_model, *SHORT))
+    cluster = cluster_of(tmp_path, [GPU, GPU])
+    nodes = [start(cluster, index, SWITCH_FOR[link]) for index in (0, 1)]
+    run = ("run", endless_model, "--cluster", cluster)
+
+    def assert_the_nodes_serve():
+        answer = troupe.json(*run, *SHORT)
+        assert [shard["pid"] for shard in answer["shards"]] == [node.pid for node in nodes]
+        assert answer["shards"][0]["output"] == link
+        assert generated(answer) == alone
+
+    assert_the_nodes_serve()
+    for victim in (1, 0):
+        with Process(troupe, *run, *PROMPT, "--max-tokens", 30000, "--context", 32768) as endless:
+            endless.output.until(r"\d")
+            nodes[victim].kill()
+            assert endless.wait(PATIENCE_S) == 1
+            endless.log.until(f"troupe: .*node w{victim} ")
+        nodes[victim].wait()
+        nodes[victim] = start(cluster, victim, SWITCH_FOR[link])
+        # The survivor is busy until it has aborted its links.
+        eventually(lambda: b"busy" not in troupe(*run, *SHORT, check=False).stderr)
+        assert_the_nodes_serve()
