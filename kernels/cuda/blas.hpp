@@ -15,7 +15,7 @@ struct Product {
   /// Whether the sums are added to the output.
   bool accumulates;
 
-  auto operator<=>(const Product&) const = default;
+  auto operator<=>(const Product&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// cuBLASLt, wherever it has been seen to give the bits of our own matmul kernel. NVIDIA promises

@@ -15,7 +15,7 @@ struct GpuCluster : FakeGpus {
   GpuCluster() { setenv("TROUPE_CUDA", "no-cublas", 1); }
   ~GpuCluster() { unsetenv("TROUPE_CUDA"); }
 
-  static ClusterShape on(std::vector<std::string> devices, std::uint32_t seed = 1) {
+  static ClusterShape on(const std::vector<std::string>& devices, std::uint32_t seed = 1) {
     replace_machine(
         {.cards = std::vector<fake::Card>(4), .seed = seed, .has_one_queue = seed % 2 == 1});
     return {.nodes = devices.size(), .seed = seed, .step_time = 100us, .devices = devices};

@@ -56,13 +56,13 @@ BOOST_AUTO_TEST_CASE(a_large_batch_decodes_from_a_graph_that_holds_library_calls
 
 BOOST_AUTO_TEST_CASE(steps_overtake_each_other_but_never_on_a_page) {
   const auto expected = plain_bits();
-  for (std::uint32_t seed = 0; seed < 6; ++seed) {
+  for (std::uint32_t seed = 1; seed < 7; ++seed) {
     replace_machine({.seed = seed});
     const auto device = open("no-cublas");
     // With two pages, each request takes over those of the one before it.
     Pipeline pipeline(*device, *model,
                       seed % 3 == 0 ? std::vector{2U} : std::vector<std::uint32_t>{}, 16,
-                      seed < 3 ? 2 : 4);
+                      seed < 4 ? 2 : 4);
     fake::tally().overtakes = 0;
     BOOST_TEST(all_bits(pipeline.serve(requests())) == expected);
     BOOST_TEST(fake::tally().overtakes > 0);

@@ -239,7 +239,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   ENTER;
   if (world().is_broken[event->card]) return cudaErrorLaunchFailure;
-  for (std::size_t steps = world().random() % 16; steps > 0; --steps) world().step();
+  for (std::size_t steps = world().random() % 16; steps > 0 && !*event->passed; --steps)
+    world().step();
   return *event->passed ? cudaSuccess : cudaErrorNotReady;
 }
 

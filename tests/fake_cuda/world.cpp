@@ -101,11 +101,12 @@ bool World::step() {
       ready.push_back(&stream);
   }
   if (ready.empty()) return false;
-  // The newest work is favoured, since that is what a missing dependency lets through.
-  CUstream_st& chosen =
-      random() % 4 == 0
-          ? *ready[random() % ready.size()]
-          : *std::ranges::max(ready, {}, [](auto* each) { return each->queue.front().order; });
+  // A missing dependency shows when newer work goes first, or when one stream is left behind.
+  CUstream_st* favoured =
+      machine.seed % 4 == 0
+          ? ready.front()
+          : std::ranges::max(ready, {}, [](auto* each) { return each->queue.front().order; });
+  CUstream_st& chosen = *(random() % 8 == 0 ? ready[random() % ready.size()] : favoured);
   tally.overtakes += has_older_work(streams, chosen) ? 1 : 0;
   const Work work = std::move(chosen.queue.front());
   chosen.queue.pop_front();
