@@ -15,14 +15,19 @@ struct Logits {
   const float* values;
   uint32_t size;
 
-  /// Calls `visit(token, logit)` for this thread's tokens, in rising order.
+  /// Calls `visit(token, logit)` for this thread's tokens, in rising order. A warp takes 128
+  /// neighbours at a time, or if `scattered`, eight distant runs of 16.
   template <class Visit>
-  __device__ __forceinline__ void for_each(Visit visit) const {
+  __device__ __forceinline__ void for_each(Visit visit, bool scattered = false) const {
     // One block must draw all the bandwidth it can, so each thread has several loads in flight.
     constexpr uint32_t loads = 4;
     const uint32_t step = 4 * blockDim.x;
+    const uint32_t lane = threadIdx.x % warp_lanes;
+    const uint32_t place =
+        scattered ? lane / 4 * (blockDim.x / 8) + threadIdx.x / warp_lanes * 4 + lane % 4
+                  : threadIdx.x;
 #pragma unroll 1
-    for (uint32_t first = 4 * threadIdx.x; first < size; first += loads * step) {
+    for (uint32_t first = 4 * place; first < size; first += loads * step) {
       Four<float> fours[loads];
 #pragma unroll
       for (uint32_t i = 0; i < loads; ++i) {
@@ -94,7 +99,7 @@ struct Candidates {
   /// By count and by probability, keys are ranks. By token, weights are probabilities too.
   template <class Visit>
   __device__ __forceinline__ void for_each(By by, Visit visit) const {
-    logits.for_each([&](uint32_t token, float logit) {
+    const auto weigh = [&](uint32_t token, float logit) {
       if (logit < least_logit) return;
       Weighted entry{rank_key(token, logit, peak), 1};
       if (entry.key > last_key) return;
@@ -105,7 +110,9 @@ struct Candidates {
       }
       if (by == By::token) entry.key = uint64_t{token} << token_shift();
       visit(entry);
-    });
+    };
+    // By token, neighbours share a bin, and a warp's atomics on one bin would take turns.
+    logits.for_each(weigh, by == By::token);
   }
 
   /// The key at which the running total reaches `count`, or else passes `share` of all weight.
