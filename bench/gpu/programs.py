@@ -1,6 +1,7 @@
 """Times work with `troupe bench` and with llama.cpp's benchmarks."""
 
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def time_llama(folder: Path, checkpoint: Path, works: list[Work]) -> Figures:
         if work.sequences > 1:
             program, key = "llama-batched-bench", "speed_tg"
             flags = f"-npp {prompt} -ntg {generated} -npl {work.sequences} --output-format jsonl"
-            flags += f" -c {work.sequences * (prompt + generated)}"
+            # It gives each sequence a multiple of 256 positions.
+            flags += f" -c {work.sequences * 256 * math.ceil((prompt + generated) / 256)}"
         else:
             program, key = "llama-bench", "avg_ts"
             prefill = f"-p {prompt} -n 0 -b {prompt} -ub {prompt}"

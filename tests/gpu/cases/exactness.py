@@ -14,7 +14,7 @@ from tests.gpu.checks import SWITCHES
 # cuBLASLt picks its kernels by shape, so tiny matrices say little about those of real models.
 FULL_WIDTH = {
     "full-width-1b": CONFIGS["llama-1b"] | {"num_hidden_layers": 2},
-    "full-width-8b": CONFIGS["llama-8b"] | {"num_hidden_layers": 1, "vocab_size": 32000},
+    "full-width-8b": CONFIGS["llama-8b"] | {"num_hidden_layers": 1, "tie_word_embeddings": True},
 }
 # Decode crosses from attention's first split of 256 keys into the second.
 PROMPT = token_ids(random_tokens(250))
