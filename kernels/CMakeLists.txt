@@ -1,7 +1,8 @@
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 
-troupe_folder(kernels PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy)
+troupe_folder(kernels PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy EXCEPT cuda)
+add_subdirectory(cuda)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # On Arm, GCC otherwise hoists a tile's loads before it allocates registers, and spills sums.

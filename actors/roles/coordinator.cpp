@@ -110,10 +110,13 @@ void Coordinator::assign() {
   for (const Peer& peer : peers_) {
     batching.flops_per_byte = std::max(batching.flops_per_byte, peer.report->device.flops_per_byte);
   }
+  batching.runs_ahead = peers_.size() == 1 && peers_[0].report->device.slots > 1;
   scheduler_ = spawn_child(std::make_unique<Scheduler>(batching, shard_at(0), self(), observer_));
   const Handle feeder = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
   for (std::size_t stage = 0; stage < plan_.shards.size(); ++stage) {
     Assignment assignment{first_plan, model_->spec, plan_.shards[stage].shard, plan_.kv_pages};
+    assignment.links_to_previous = stage > 0 && plan_.shards[stage - 1].links_to_next;
+    assignment.links_to_next = plan_.shards[stage].links_to_next;
     Handle next = scheduler_;
     if (stage + 1 < plan_.shards.size()) {
       next = shard_at(stage + 1);
