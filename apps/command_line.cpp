@@ -64,6 +64,7 @@ void add_placement(CLI::App& app, Placement& placement) {
   app.add_option("--cluster", placement.cluster_file,
                  "Use the running nodes that a TOML file lists")
       ->type_name("FILE")
+      ->check([](const std::string& file) { return file.empty() ? "the file name is empty" : ""; })
       ->excludes(nodes, device, threads);
   add_count(app, "--context", placement.context,
             "Context length; by default the model's, or the most that fits");
@@ -137,7 +138,8 @@ void add_node(CLI::App& app, NodeCommand& command) {
   app.add_option_function<std::string>("--memory", store_size,
                                        "The most memory to use, such as 8GB")
       ->type_name("SIZE");
-  app.add_flag("--quiet", command.quiet, "Log nothing");
+  // An empty group hides it from the help.
+  app.add_flag("--attached", command.is_attached)->group("");
 }
 
 }  // namespace

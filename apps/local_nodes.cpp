@@ -12,7 +12,7 @@
 #include <memory>
 #include <mutex>
 
-#include "kernels/device.hpp"
+#include "engine/planner.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
@@ -61,8 +61,9 @@ Address read_address(const Pipe& output, const std::string& name) {
 
 }  // namespace
 
-LocalNodes::LocalNodes(const Placement& placement) try {
+LocalNodes::LocalNodes(const ModelSpec& model, const Placement& placement) try {
   if (placement.nodes == 0) return;
+  check_node_count(model, placement.nodes);
   // Workers take the GPUs in turn, and the CPU only if there is nothing else.
   std::vector<std::string> devices = find_devices(placement.device);
   if (devices.size() > 1) std::erase(devices, "cpu");
@@ -75,7 +76,7 @@ LocalNodes::LocalNodes(const Placement& placement) try {
                                        name_of(index),
                                        "--device",
                                        devices[index % devices.size()],
-                                       "--quiet"};
+                                       "--attached"};
     if (placement.threads != 0) arguments.push_back(fmt::format("--threads={}", placement.threads));
     outputs.push_back(start_worker(std::move(arguments)));
   }

@@ -4,6 +4,7 @@
 
 #include "apps/options.hpp"
 #include "messages/address.hpp"
+#include "models/spec.hpp"
 
 namespace troupe {
 
@@ -14,7 +15,7 @@ constexpr std::string_view listening_prefix = "listening on ";
 /// that ends. Create it on the main thread.
 class LocalNodes {
  public:
-  explicit LocalNodes(const Placement& placement);
+  LocalNodes(const ModelSpec& model, const Placement& placement);
   LocalNodes(const LocalNodes&) = delete;
   ~LocalNodes() { stop_all(); }
 

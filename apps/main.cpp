@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include "apps/commands/commands.hpp"
 #include "apps/console.hpp"
@@ -6,6 +8,10 @@
 
 int main(int count, char** arguments) {
   using namespace troupe;
+  // Otherwise a socket could take the number of a closed stdin, stdout or stderr.
+  int spare = 0;
+  while (spare >= 0 && spare <= STDERR_FILENO) spare = open("/dev/null", O_RDWR);
+  close(spare);
   // By default each chunk and activation message would be mapped, faulted in and unmapped anew.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
@@ -18,6 +24,9 @@ int main(int count, char** arguments) {
   } catch (const UsageError& error) {
     print_note(std::string("troupe: ") + error.what() + "; see troupe --help");
     return 2;
+  } catch (const std::bad_alloc&) {
+    print_note("troupe: out of memory; free some, or raise the process's limit (ulimit -v)");
+    return 1;
   } catch (const std::exception& error) {
     print_note(std::string("troupe: ") + error.what());
     return 1;

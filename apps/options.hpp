@@ -77,7 +77,8 @@ struct NodeCommand {
   std::optional<std::string> device;
   std::optional<std::uint32_t> threads;
   std::optional<std::uint64_t> memory_bytes;
-  bool quiet = false;
+  /// Started by `--nodes`.
+  bool is_attached = false;
 };
 
 using Command = std::variant<RunCommand, ScoreCommand, TokenizeCommand, BenchCommand, NodeCommand>;

@@ -25,7 +25,7 @@ std::uint32_t context_on(const ModelSpec& model, std::span<const NodeReport> nod
 
 Session::Session(std::shared_ptr<const Model> model, const Placement& placement,
                  std::uint32_t sequences)
-    : model_(std::move(model)), workers_(placement) {
+    : model_(std::move(model)), workers_(model_->spec, placement) {
   CoordinatorOptions options{{}, {placement.context, sequences}, placement.prefill_chunk};
   for (const Address& address : workers_.addresses()) {
     options.members.push_back({LocalNodes::name_of(options.members.size()), address});

@@ -23,9 +23,16 @@ bool catch_interrupt() {
   return true;
 }
 
+void report_bus_error(int /*number*/) {
+  constexpr std::string_view text =
+      "troupe: a model file shrank or became unreadable while it was being read; try again\n";
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, text.data(), text.size());
+  _exit(1);
+}
+
 }  // namespace
 
-void handle_signals(bool is_normal_end) {
+void handle_signals(bool is_node) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -36,12 +43,13 @@ void handle_signals(bool is_normal_end) {
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  if (!is_node) std::signal(SIGBUS, report_bus_error);
   std::thread([=] {
     int number = 0;
     do {
       sigwait(&signals, &number);
     } while (number == SIGINT && catch_interrupt());
-    if (is_normal_end) _exit(0);
+    if (is_node) _exit(0);
     print_note("");
     print_note("troupe: interrupted");
     // The main thread is about to see its workers die, which is no news.

@@ -6,7 +6,7 @@ namespace troupe {
 
 /// Makes SIGINT, SIGTERM and SIGHUP end the program once its workers have gone. Call it before any
 /// thread starts. For a node such an end is the normal one.
-void handle_signals(bool is_normal_end);
+void handle_signals(bool is_node);
 
 /// While one exists, the first Ctrl-C calls `action` on another thread instead.
 class InterruptCatcher {

@@ -169,7 +169,7 @@ std::size_t Batcher::prefill_rows() const {
       std::fmax(1, std::fmin(2.5 * options_.flops_per_byte, max_step_rows)));
   const std::size_t share =
       std::min<std::size_t>(prompts / (32 * (options_.stages - 1)), max_step_rows / 4);
-  constexpr std::size_t tile_rows = 6;
+
   return round_up(std::max(least, share), tile_rows);
 }
 

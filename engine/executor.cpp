@@ -73,7 +73,9 @@ void Executor::advance(const std::function<void(Departure)>& send) {
   if (has_head_) {
     for (const Prediction& prediction : outcome.predictions) {
       if (std::isnan(prediction.chosen.logprob))
-        fail("the model's logits are not finite; the checkpoint is probably damaged");
+        fail(
+            "the model's logits are not finite: the checkpoint is damaged, or its activations pass "
+            "FP16's 65,504 and need an F32 copy of it");
     }
     send(StepResult{step.plan, step.id, std::move(outcome.predictions)});
   } else if (!links_to_next_) {

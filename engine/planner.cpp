@@ -1,7 +1,5 @@
 #include "engine/planner.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -45,7 +43,7 @@ class Splitter {
   /// Lets each node in turn take as many blocks as it can hold and compute in `stage_s`.
   std::optional<Plan> fill(std::uint32_t context, double stage_s) {
     const std::uint64_t pages = kv_pages(context);
-    if (pages > UINT32_MAX) return std::nullopt;
+    if (pages > UINT32_MAX) fail("a cache of {} pages is past the limit; lower --context", pages);
     Plan plan{{}, context, static_cast<std::uint32_t>(pages)};
     std::map<std::string, std::uint64_t> taken;
     const std::uint32_t blocks = whole_model(model_).end_block;
@@ -62,7 +60,12 @@ class Splitter {
       const auto later_nodes = static_cast<std::uint32_t>(nodes_.size() - index - 1);
       const std::uint32_t end =
           later_nodes == 0 ? blocks : highest_passing(first + 1, blocks - later_nodes, fits);
-      if (!fits(end)) return std::nullopt;
+      if (!fits(end)) {
+        misfit_ = {index,
+                   {first, end},
+                   node.device.free_bytes - std::min(pool_taken, node.device.free_bytes)};
+        return std::nullopt;
+      }
       const Footprint& footprint = needs_of({first, end}).footprint;
       pool_taken += footprint.total_bytes(pages, node.device.slots);
       plan.shards.push_back({index,
@@ -84,25 +87,25 @@ class Splitter {
     return 2 * needs_of({0, blocks - 1}).flops / slowest;
   }
 
+  /// Explains the last fill() that failed.
   [[noreturn]] void fail_for_memory(std::uint32_t context) {
     const auto megabytes = [](std::uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
-    const Footprint& whole = needs_of(whole_model(model_)).footprint;
-    std::vector<std::string> offers;
-    for (const NodeReport& node : nodes_) {
-      const auto shared =
-          std::ranges::count(nodes_, node.device.memory_pool,
-                             [](const auto& other) { return other.device.memory_pool; });
-      offers.push_back(
-          node.limit_bytes < node.device.free_bytes
-              ? fmt::format("{} is limited to {} MB", node.name, megabytes(node.limit_bytes))
-              : fmt::format("{} has {} MB free{}", node.name, megabytes(node.device.free_bytes),
-                            shared > 1 ? " (shared)" : ""));
-    }
+    const NodeReport& node = nodes_[misfit_.node];
+    const Footprint& needs = needs_of(misfit_.shard).footprint;
+    const std::string& first = model_.blocks[misfit_.shard.first_block].name;
+    const std::string& last = model_.blocks[misfit_.shard.end_block - 1].name;
+    const std::uint64_t pages = kv_pages(context);
     fail(
-        "too little memory: the model needs {} MB for weights, {} MB for a context of {} and up to "
-        "{} MB of scratch per node, but {}; add a node, free memory or lower --context",
-        megabytes(whole.weight_bytes), megabytes(whole.page_bytes * kv_pages(context)), context,
-        megabytes(whole.scratch_bytes), fmt::to_string(fmt::join(offers, ", ")));
+        "too little memory: node {} would have to hold {}, which takes {} MB ({} of weights, {} "
+        "for "
+        "a context of {}, the rest scratch), but {}; free memory, lower --context{}",
+        node.name, first == last ? first : first + " to " + last,
+        megabytes(needs.total_bytes(pages, node.device.slots)), megabytes(needs.weight_bytes),
+        megabytes(needs.page_bytes * pages), context,
+        node.limit_bytes < misfit_.free_bytes
+            ? fmt::format("{} is limited to {} MB", node.name, node.limit_bytes / 1'000'000)
+            : fmt::format("only {} MB are left for it", misfit_.free_bytes / 1'000'000),
+        first == last ? " or leave that node out" : " or add a node on another machine");
   }
 
  private:
@@ -127,16 +130,25 @@ class Splitter {
   const ModelSpec& model_;
   std::span<const NodeReport> nodes_;
   std::uint32_t sequences_;
+  struct {
+    std::uint32_t node;
+    ShardSpec shard;
+    std::uint64_t free_bytes;
+  } misfit_{};
   std::map<std::pair<std::uint32_t, std::uint32_t>, Needs> needs_;
 };
 
 }  // namespace
 
-Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, Workload workload) {
-  if (nodes.empty() || nodes.size() > model.blocks.size()) {
-    fail("{} nodes cannot share a model of {} blocks; use 1 to {} nodes", nodes.size(),
+void check_node_count(const ModelSpec& model, std::size_t nodes) {
+  if (nodes == 0 || nodes > model.blocks.size()) {
+    fail("{} nodes cannot share a model of {} blocks; use 1 to {} nodes", nodes,
          model.blocks.size(), model.blocks.size());
   }
+}
+
+Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, Workload workload) {
+  check_node_count(model, nodes.size());
   if (workload.context > model.context) {
     fail("a context of {} is longer than the model's {}", workload.context, model.context);
   }

@@ -41,6 +41,9 @@ struct Plan {
   std::uint32_t kv_pages = 0;
 };
 
+/// Refuses more nodes than there are blocks.
+void check_node_count(const ModelSpec& model, std::size_t nodes);
+
 /// Gives every node consecutive blocks, in order, so that all fit in memory and the slowest stage
 /// is as fast as it can be.
 Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, Workload workload);

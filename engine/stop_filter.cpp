@@ -8,7 +8,11 @@
 namespace troupe {
 
 StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)) {
-  if (std::ranges::count(stops_, "") > 0) fail("a stop string is empty; leave it out");
+  for (const std::string& stop : stops_) {
+    if (stop.empty()) fail("a stop string is empty; leave it out");
+    // It would match within a character, and leave half of that in the text.
+    if ((stop.front() & 0xC0) == 0x80) fail("a stop string is not valid UTF-8");
+  }
 }
 
 std::string StopFilter::push(std::string_view text) {

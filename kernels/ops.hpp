@@ -11,6 +11,8 @@ namespace troupe {
 
 /// Tokens in a KV page. Attention walks keys one page at a time.
 constexpr std::uint32_t page_tokens = 64;
+/// A CPU multiplies this many rows at a time, so multiples of it cost least.
+constexpr std::uint32_t tile_rows = 6;
 /// The most rows in one step.
 constexpr std::uint32_t max_step_rows = 512;
 /// The most rows whose logits exist at once.

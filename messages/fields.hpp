@@ -47,6 +47,7 @@ TROUPE_FIELDS(Candidate, token, logprob)
 TROUPE_FIELDS(Prediction, chosen, top)
 TROUPE_FIELDS(StepResult, plan, id, predictions)
 
+TROUPE_FIELDS(Busy, has_owner)
 TROUPE_FIELDS(NodeReport, name, pid, device, limit_bytes)
 TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_name, next_address, links_to_previous,
               links_to_next)

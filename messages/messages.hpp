@@ -17,7 +17,9 @@ constexpr std::size_t max_message_bytes = 256 << 20;
 struct Claim {};
 
 /// The node has another owner, or is still freeing what the last one left.
-struct Busy {};
+struct Busy {
+  bool has_owner = false;
+};
 
 /// Coordinator to shard. Its handles are the feeder and the receiver of the shard's output.
 struct Assignment {

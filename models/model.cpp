@@ -1,5 +1,6 @@
 #include "models/model.hpp"
 
+#include "kernels/error.hpp"
 #include "models/families/decoder.hpp"
 #include "models/families/family.hpp"
 
@@ -56,6 +57,11 @@ Model load_model(const std::filesystem::path& path) {
     const Settings generation(file);
     read_end_tokens(generation, model);
     model.sampling = read_sampling(generation);
+    try {
+      check(model.sampling);
+    } catch (const Error& error) {
+      fail("{}: {}", file.string(), error.what());
+    }
   }
   return model;
 }

@@ -9,7 +9,7 @@ class Assembler final : public Role {
  public:
   Assembler(Handle node, std::uint64_t tensor, Assembly assembly)
       : node_(std::move(node)),
-        
+
         tensor_(tensor),
         assembly_(std::move(assembly)) {}
 

@@ -1,6 +1,7 @@
 #include "actors/roles/coordinator.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "actors/roles/feeder.hpp"
 #include "actors/roles/scheduler.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long enough for a node that is just starting, or is still freeing its last shard.
+// Long enough for a node that is just starting, or has yet to notice that its last owner has gone.
 constexpr auto claim_timeout = 3s;
 constexpr auto retry_delay = 50ms;
 constexpr std::uint64_t first_plan = 1;
@@ -22,10 +23,20 @@ constexpr std::uint64_t first_plan = 1;
 void Coordinator::start() {
   peers_.resize(options_.members.size());
   for (std::size_t index = 0; index < peers_.size(); ++index) reach(index);
+  await_reports();
+}
+
+void Coordinator::await_reports() {
   after(claim_timeout, [this] {
+    bool waits = false;
     for (std::size_t index = 0; index < peers_.size(); ++index) {
-      if (!peers_[index].report) fail("cannot use {}: {}", label(index), peers_[index].problem);
+      Peer& peer = peers_[index];
+      if (peer.report) continue;
+      if (!std::exchange(peer.is_freeing, false))
+        fail("cannot use {}: {}", label(index), peer.problem);
+      waits = true;
     }
+    if (waits) await_reports();
   });
 }
 
@@ -38,8 +49,9 @@ void Coordinator::receive(Envelope& envelope) {
   }
   if (!index) return;
   Peer& peer = peers_[*index];
-  if (std::holds_alternative<Busy>(envelope.message)) {
-    peer.problem = "it is busy with another coordinator; stop that one first";
+  if (const auto* busy = std::get_if<Busy>(&envelope.message)) {
+    peer.is_freeing = !busy->has_owner;
+    if (busy->has_owner) peer.problem = "it is busy with another coordinator; stop that one first";
     after(retry_delay, [this, node = peer.node] { post(node, Claim{}); });
   } else if (auto* report = std::get_if<NodeReport>(&envelope.message);
              report != nullptr && !peer.report) {

@@ -31,6 +31,8 @@ class Coordinator final : public Role {
     std::optional<NodeReport> report;
     /// Why it has not reported yet.
     std::string problem = "it does not answer";
+    /// It has just said that it is finishing an earlier owner's last step, which is worth a wait.
+    bool is_freeing = false;
     Handle shard;
     bool is_ready = false;
   };
@@ -39,6 +41,7 @@ class Coordinator final : public Role {
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
 
+  void await_reports();
   void reach(std::size_t index);
   void claim(std::size_t index, const Handle& node);
   void place();

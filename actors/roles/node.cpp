@@ -52,8 +52,14 @@ void Node::on_error(const std::string& text) {
   post(owner_, failure);
 }
 
+/// A stranger of another version must not end the owner's work. Even if it cannot read the answer,
+/// it learns this node's version from it.
+void Node::on_unreadable(const Handle& sender, const std::string& text) {
+  post(sender, Failure{fmt::format("node {}: {}", options_.name, text)});
+}
+
 void Node::claim(const Handle& coordinator) {
-  if (owner_ || !borrowers_.empty()) return post(coordinator, Busy{});
+  if (owner_ || !borrowers_.empty()) return post(coordinator, Busy{.has_owner = bool(owner_)});
   watch(coordinator, [this] { owner_ = {}; });
   owner_ = coordinator;
   offered_ = device_.info();

@@ -57,6 +57,7 @@ class Node final : public Role {
 
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
+  void on_unreadable(const Handle& sender, const std::string& text) override;
 
   void claim(const Handle& coordinator);
   void pass_on(const Chunk& chunk, Envelope& envelope);

@@ -38,6 +38,7 @@ class Role {
   virtual void receive(Envelope& envelope) = 0;
   /// Gets the text of anything that a handler throws.
   virtual void on_error(const std::string& text) = 0;
+  virtual void on_unreadable(const Handle& /*sender*/, const std::string& text) { on_error(text); }
 
   Handle self() const;
   void post(const Handle& receiver, const Message& message,
@@ -49,9 +50,9 @@ class Role {
   /// Starts a role that ends with this one at the latest.
   Handle spawn_child(std::unique_ptr<Role> role);
   /// Links this process to another, and replies with its node actor.
-  void connect(const Address& address, Duration timeout, Reply reply);
+  void connect(const Address& address, Duration timeout, const Reply& reply);
   /// Starts a shard beside a node, wherever that is. The shard ends with this actor.
-  void spawn_shard(const Handle& node, Duration timeout, Reply reply);
+  void spawn_shard(const Handle& node, Duration timeout, const Reply& reply);
   /// Ends another actor.
   void stop(const Handle& actor);
   void quit();

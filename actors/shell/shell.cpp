@@ -30,7 +30,8 @@ constexpr const char* shard_type = "troupe.shard";
 
 std::string describe(const caf::error& error) {
   if (error == caf::sec::cannot_connect_to_node) return "nothing accepts connections there";
-  if (error == caf::sec::request_timeout) return "it does not answer";
+  if (error == caf::sec::request_timeout || error == caf::sec::connection_timeout)
+    return "it does not answer";
   return "the connection failed (" + to_string(error) + ")";
 }
 
@@ -68,14 +69,7 @@ class Shell : public caf::event_based_actor {
     guarded([&] { role_->start(); });
     return {
         [this](Bytes& bytes, const std::vector<caf::actor>& handles) {
-          guarded([&] {
-            last_sender_ = current_sender();
-            Envelope envelope{decode(bytes),
-                              bytes,
-                              Handle(caf::actor_cast<caf::actor>(current_sender())),
-                              {handles.begin(), handles.end()}};
-            role_->receive(envelope);
-          });
+          guarded([&] { deliver(bytes, handles); });
         },
         [this](LocalCall& call) { guarded([&] { call.function(*role_); }); },
     };
@@ -83,6 +77,7 @@ class Shell : public caf::event_based_actor {
 
   // CAF keeps an actor for as long as anyone has its handle, which must not keep its memory.
   void on_exit() override {
+    for (const auto& [actor, on_down] : watched_) demonitor(actor.actor());
     watched_.clear();
     role_.reset();
     parent_ = nullptr;
@@ -110,6 +105,20 @@ class Shell : public caf::event_based_actor {
   }
 
  private:
+  void deliver(Bytes& bytes, const std::vector<caf::actor>& handles) {
+    last_sender_ = current_sender();
+    Envelope envelope{{},
+                      bytes,
+                      Handle(caf::actor_cast<caf::actor>(last_sender_)),
+                      {handles.begin(), handles.end()}};
+    try {
+      envelope.message = decode(bytes);
+    } catch (const Error& error) {
+      return role_->on_unreadable(envelope.sender, error.what());
+    }
+    role_->receive(envelope);
+  }
+
   void notice_down(const caf::actor_addr& source) {
     const auto entry = std::ranges::find_if(
         watched_, [&](const auto& watched) { return watched.first.is(source.get()); });
@@ -142,7 +151,8 @@ struct Config : caf::actor_system_config {
     // Decoding is a copy, which extra threads would only delay.
     set("middleman.workers", 0);
     set("middleman.heartbeat-interval", caf::timespan(std::chrono::seconds(1)));
-    set("middleman.connection-timeout", caf::timespan(link_timeout));
+    if (mode != System::Mode::attached)
+      set("middleman.connection-timeout", caf::timespan(link_timeout));
     if (mode == System::Mode::simulated) {
       set("scheduler.policy", caf::atom("testing"));
       set("middleman.network-backend", caf::atom("testing"));
@@ -190,7 +200,7 @@ Handle Role::spawn_child(std::unique_ptr<Role> role) {
   return Handle(shell_->system().spawn<Shell>(std::move(role), self().actor()));
 }
 
-void Role::connect(const Address& address, Duration timeout, Reply reply) {
+void Role::connect(const Address& address, Duration timeout, const Reply& reply) {
   Shell* shell = shell_;
   shell
       ->request(shell->system().middleman().actor_handle(), timeout, caf::connect_atom_v,
@@ -203,7 +213,7 @@ void Role::connect(const Address& address, Duration timeout, Reply reply) {
           [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
 }
 
-void Role::spawn_shard(const Handle& node, Duration timeout, Reply reply) {
+void Role::spawn_shard(const Handle& node, Duration timeout, const Reply& reply) {
   Shell* shell = shell_;
   // The middleman has no route to its own process.
   if (node.actor().node() == shell->node()) {

@@ -14,8 +14,13 @@ constexpr std::chrono::seconds link_timeout{10};
 /// A process's CAF actor system.
 class System {
  public:
-  /// A simulated system has no threads or sockets. Its owner moves its bytes and its clock.
-  enum class Mode { real, simulated };
+  enum class Mode {
+    real,
+    /// It ends with its coordinator's process, so silence only means that Ctrl-Z has stopped that.
+    attached,
+    /// It has no threads or sockets. Its owner moves its bytes and its clock.
+    simulated,
+  };
 
   explicit System(Mode mode = Mode::real);
   /// Ends every actor.

@@ -35,12 +35,12 @@ void execute(const NodeCommand& command) {
   options.device = command.device.value_or(options.device);
   options.threads = command.threads.value_or(options.threads);
   options.limit_bytes = command.memory_bytes.value_or(options.limit_bytes);
-  if (!command.quiet) enable_log();
+  if (!command.is_attached) enable_log();
 
   const std::unique_ptr<Device> device =
       open_device(options.device, options.threads, options.trusts_network);
   const std::unique_ptr<Runner> runner = make_thread_runner();
-  System system;
+  System system(command.is_attached ? System::Mode::attached : System::Mode::real);
   address.port =
       system.publish(system.spawn(std::make_unique<Node>(options, *device, *runner)), address);
   print_result(fmt::format("{}{}\n", listening_prefix, address.text()));

@@ -15,6 +15,9 @@
 namespace troupe {
 namespace {
 
+// Linux drops whatever is typed or pasted past this on one line.
+constexpr std::size_t terminal_line_bytes = 4095;
+
 /// The request, but for its prompt.
 Request request_for(const RunCommand& command, const Model& model) {
   Sampling sampling = model.sampling;
@@ -35,6 +38,13 @@ Request request_for(const RunCommand& command, const Model& model) {
           .top_logprobs = command.top_logprobs,
           .sampling = sampling,
           .end_tokens = command.ignore_eos ? std::vector<Token>() : model.end_tokens};
+}
+
+void print_closing_notes(const ModelSpec& model, const Request& request, const Answer& answer) {
+  if (answer.finish == Finish::length && answer.predictions.size() < request.max_tokens) {
+    print_note("the answer ends here because the context is full");
+  }
+  if (!answer.predictions.empty()) print_note(speed_summary(model, request.prompt.size(), answer));
 }
 
 void answer_once(const RunCommand& command, const Inputs& inputs) {
@@ -69,10 +79,7 @@ void answer_once(const RunCommand& command, const Inputs& inputs) {
   } else {
     print_result("\n");
   }
-  if (answer.finish == Finish::length && answer.predictions.size() < command.max_tokens) {
-    print_note("the answer ends here because the context is full");
-  }
-  print_note(speed_summary(inputs.model->spec, request.prompt.size(), answer));
+  print_closing_notes(inputs.model->spec, request, answer);
 }
 
 Answer answer_turn(Session& session, const Request& request, TextStream stream) {
@@ -102,6 +109,12 @@ void chat(const RunCommand& command, const Inputs& inputs) {
   print_note("/clear starts over, Ctrl-C stops an answer, Ctrl-D quits");
   for (std::string line; std::cerr << "\n> " && std::getline(std::cin, line);) {
     if (line.empty()) continue;
+    if (line.size() >= terminal_line_bytes) {
+      print_note(
+          "the terminal has cut that line at 4,095 bytes, so it was not sent; pipe long text to "
+          "`troupe run MODEL -`");
+      continue;
+    }
     if (line == "/clear") {
       conversation.clear();
       session.clear(request.sequence);
@@ -117,8 +130,7 @@ void chat(const RunCommand& command, const Inputs& inputs) {
     Answer answer =
         answer_turn(session, request, {Detokenizer(*inputs.tokenizer, {}), stops, true});
     print_result("\n");
-    if (!answer.predictions.empty())
-      print_note(speed_summary(inputs.model->spec, request.prompt.size(), answer));
+    print_closing_notes(inputs.model->spec, request, answer);
     conversation.add_turn(line, std::move(answer.text));
   }
   print_note("");

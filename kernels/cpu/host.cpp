@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -52,7 +53,11 @@ std::uint64_t available_memory_bytes() {
     available =
         std::min(available, limit - std::min(limit, statistic(group / "memory.stat", "anon ")));
   }
-  return available;
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  const std::uint64_t mapped = statistic("/proc/self/status", "VmSize:") * 1024;
+  return std::min<std::uint64_t>(
+      available, address_space.rlim_cur - std::min<std::uint64_t>(address_space.rlim_cur, mapped));
 }
 
 std::uint32_t available_cores() {

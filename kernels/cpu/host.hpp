@@ -5,7 +5,7 @@
 
 namespace troupe::cpu {
 
-/// The memory that this process can still take, within its control group's limit.
+/// The memory that this process can still take, within its own and its control group's limits.
 std::uint64_t available_memory_bytes();
 
 /// The physical cores that this process may run on, within its control group's quota.

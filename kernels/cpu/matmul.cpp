@@ -7,8 +7,7 @@
 namespace troupe::cpu {
 namespace {
 
-// A task's sums and a slice of its input rows share the L2 cache. Both counts suit whole tiles.
-constexpr std::size_t tile_rows = 6;
+// A task's sums and a slice of its input rows share the L2 cache.
 constexpr std::size_t max_task_rows = 11 * tile_rows;
 // With few rows, long tasks keep the memory streams going; the last one is what a thread waits for.
 constexpr std::size_t max_task_weight_bytes = 6 << 20;

@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "kernels/error.hpp"
+
 namespace troupe::cpu {
 namespace {
 
@@ -25,12 +27,18 @@ bool spin_until(Condition met) {
 }  // namespace
 
 ThreadPool::ThreadPool(std::size_t threads) {
-  for (std::size_t thread = 1; thread < threads; ++thread) {
-    helpers_.emplace_back([this, thread] { help(thread); });
+  try {
+    for (std::size_t thread = 1; thread < threads; ++thread) {
+      helpers_.emplace_back([this, thread] { help(thread); });
+    }
+  } catch (const std::exception& error) {
+    stop();
+    fail("cannot start {} threads ({}); lower --threads, or raise the limit on processes or memory",
+         threads, error.what());
   }
 }
 
-ThreadPool::~ThreadPool() {
+void ThreadPool::stop() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   wake_.notify_all();

@@ -13,7 +13,7 @@ class ThreadPool {
  public:
   /// The calling thread counts as one of `threads`.
   explicit ThreadPool(std::size_t threads);
-  ~ThreadPool();
+  ~ThreadPool() { stop(); }
 
   std::size_t threads() const { return helpers_.size() + 1; }
 
@@ -29,6 +29,7 @@ class ThreadPool {
   using Call = void (*)(const void* body, std::size_t task, std::size_t thread);
 
   void run(std::size_t tasks, const void* body, Call call);
+  void stop();
   void take_tasks(std::size_t thread);
   void help(std::size_t thread);
 

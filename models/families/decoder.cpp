@@ -50,6 +50,8 @@ ModelSpec decoder_spec(const Settings& config, const Checkpoint& checkpoint,
   if (activation != "silu" && activation != "swish") {
     config.refuse("hidden_act", "is not supported; this family uses silu");
   }
+  if (!config.find<bool>("is_causal").value_or(true))
+    config.refuse("is_causal", "is not supported");
   ModelSpec model{.hidden = config.positive<std::uint32_t>("hidden_size"),
                   .vocabulary = config.positive<std::uint32_t>("vocab_size")};
   const Heads heads = read_heads(config, model.hidden, options);

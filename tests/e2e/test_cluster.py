@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -148,6 +150,30 @@ def test_a_signal_leaves_no_worker_behind(troupe, smollm, number):
         if number != signal.SIGKILL:
             run.log.until("troupe: interrupted")
         eventually(lambda: not any(map(is_running, workers)))
+
+
+def test_closed_standard_descriptors_do_no_harm(troupe):
+    model = tiny_checkpoint(next(iter(TINY_MODELS)))
+    command = [troupe.path, "run", model, *TOKENS, "--max-tokens", "2", "--nodes", "2"]
+    subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command], check=True, timeout=60)
+
+
+def test_a_suspended_command_goes_on_and_a_frozen_worker_is_named(troupe, smollm):
+    with (
+        Process(troupe, "run", smollm, *ENDLESS) as suspended,
+        Process(troupe, "run", smollm, *ENDLESS) as abandoned,
+    ):
+        frozen = abandoned.worker_pids(2)[1]
+        suspended.output.until(r"\w")
+        suspended.send_signal(signal.SIGSTOP)
+        abandoned.output.until(r"\w")
+        os.kill(frozen, signal.SIGSTOP)
+        assert abandoned.wait(PATIENCE_S) == 1
+        abandoned.log.until("troupe: node n1 ")
+        # The silence has now outlasted the link timeout, by more than a heartbeat.
+        time.sleep(2)
+        suspended.send_signal(signal.SIGCONT)
+        suspended.output.until(".{600}")
 
 
 def test_a_closed_stdout_ends_the_run(troupe, smollm):

@@ -62,6 +62,10 @@ def test_a_chat_remembers_until_it_is_cleared_and_survives_ctrl_c(troupe, smollm
         screen.until("\n> ")
         assert ask("What is the capital of France?")[1] > 2 * first[1]
 
+        os.write(terminal, b"word " * 1000 + b"\n")
+        screen.until("has cut that line")
+
+        screen.until("\n> ")
         os.write(terminal, b"/clear\n")
         screen.until("\n> ")
         assert ask("What is the capital of France?") == first

@@ -127,6 +127,30 @@ BOOST_AUTO_TEST_CASE(nodes_take_another_model_whenever_their_coordinator_goes) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_next_coordinator_waits_for_a_long_last_step) {
+  const auto model = tiny_model(small);
+  Cluster cluster({.nodes = 1, .step_time = 8s});
+  Cluster::submit(cluster.load(model), {long_answer()});
+  cluster.network.run_for(1s);
+  cluster.stop_coordinators();
+  BOOST_TEST(cluster.load(model).failure == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_coordinator_of_another_version_is_told_so_and_disturbs_nothing) {
+  const auto model = tiny_model(small);
+  Cluster cluster;
+  Client& owner = cluster.load(model);
+  cluster.network.tamper(0, 2, [claim = encode(Claim{})](Bytes& bytes) {
+    for (auto found = std::ranges::search(bytes, claim); found;
+         found = std::ranges::search(bytes, claim)) {
+      found.front() = 99;
+    }
+  });
+  BOOST_TEST(mentions(cluster.load(model).failure, "protocol version 99"));
+  cluster.network.tamper(0, 2, nullptr);
+  check_as_if_alone(cluster.serve(owner, mixed_requests(4)), *model, mixed_requests(4));
+}
+
 BOOST_AUTO_TEST_CASE(a_second_coordinator_is_turned_away_and_disturbs_nothing) {
   const auto model = tiny_model(small);
   Cluster cluster;

@@ -102,7 +102,8 @@ struct Network::World {
     const Time jitter(random() % (model.latency.count() / 10 + 1));
     const std::chrono::duration<double> on_wire(static_cast<double>(bytes.size()) /
                                                 model.bytes_per_s);
-    link.busy_until = std::max(link.busy_until, now) + std::chrono::duration_cast<Time>(on_wire) + jitter;
+    link.busy_until =
+        std::max(link.busy_until, now) + std::chrono::duration_cast<Time>(on_wire) + jitter;
     agenda.emplace(
         link.busy_until + model.latency, [this, &connection, &link, to, bytes = std::move(bytes)] {
           link.in_flight -= bytes.size();

@@ -310,7 +310,7 @@ BOOST_AUTO_TEST_CASE(nodes_on_one_host_share_its_memory) {
   const ModelSpec model = tiny_model()->spec;
   std::vector nodes(2, node_with(1));
   nodes[0].device.free_bytes = nodes[1].device.free_bytes = 200 << 20;
-  CHECK_FAILS(split_by_speed(model, nodes, {}), "(shared)");
+  CHECK_FAILS(split_by_speed(model, nodes, {}), "MB are left for it");
   nodes[1].device.memory_pool = "another host";
   BOOST_TEST(split_by_speed(model, nodes, {}).shards.size() == 2);
 }

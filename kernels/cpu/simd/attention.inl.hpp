@@ -8,7 +8,12 @@ void store_as(const float* values, std::size_t count, Stored* output, std::size_
     if constexpr (std::is_same_v<Stored, float>) {
       hn::StoreU(hn::LoadU(tag, values + index), stored_tag, stored);
     } else {
-      hn::StoreU(hn::DemoteTo(stored_tag, hn::LoadU(tag, values + index)), stored_tag, stored);
+      // Highway's emulation would wrap what is too large into a finite value, not into infinity.
+      const auto value = hn::LoadU(tag, values + index);
+      const auto too_large = hn::Set(tag, 65536.0F);
+      hn::StoreU(hn::DemoteTo(stored_tag,
+                              hn::IfThenElse(hn::Lt(hn::Abs(value), too_large), value, too_large)),
+                 stored_tag, stored);
     }
     for (std::size_t lane = 0; lane < hn::Lanes(tag); ++lane) {
       output[(index + lane) * output_stride] = stored[lane];

@@ -27,7 +27,11 @@ struct F16Format : F32Format {
 
   static HWY_INLINE Vector weights(const char* step, std::size_t /*part*/) {
     const hn::Rebind<hwy::float16_t, Floats> halves;
-    return hn::PromoteTo(floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(step)));
+    const Vector values =
+        hn::PromoteTo(floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(step)));
+    if constexpr (has_f16_instructions) return values;
+    // Highway's emulation reads infinity as 65,536, which alone overflows when scaled like this.
+    return hn::Mul(hn::Mul(values, hn::Set(floats, 0x1p112F)), hn::Set(floats, 0x1p-112F));
   }
 };
 

@@ -4,16 +4,19 @@ using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 using Vector = hn::Vec<Floats>;
 
-constexpr Floats floats;
-constexpr Words words;
-constexpr std::size_t lanes = hn::MaxLanes(floats);
+inline constexpr Floats floats;
+inline constexpr Words words;
+inline constexpr std::size_t lanes = hn::MaxLanes(floats);
 
 // A tile's sums, one row of weights and one input fill the 16 or 32 vector registers.
-constexpr std::size_t tile_rows = 6;
-constexpr std::size_t panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
-constexpr std::size_t panel_columns = panel_vectors * lanes;
 
-constexpr std::size_t cache_line_bytes = 64;
+inline constexpr std::size_t panel_vectors =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+inline constexpr std::size_t panel_columns = panel_vectors * lanes;
+
+inline constexpr std::size_t cache_line_bytes = 64;
+inline constexpr bool has_f16_instructions =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON;
 
 /// Calls body(tag, index) on whole vectors, then on the values left, one at a time.
 template <class Body>
@@ -31,7 +34,7 @@ HWY_INLINE float lane_max(Vector values) {
   return hn::GetLane(hn::MaxOfLanes(floats, values));
 }
 
-constexpr float exp_limit = 60;
+inline constexpr float exp_limit = 60;
 
 /// exp(x) for |x| ≤ exp_limit. Within that range it needs half the instructions of Highway's Exp.
 template <class Tag>
