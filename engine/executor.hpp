@@ -20,6 +20,7 @@ class Executor {
   /// As on a Stage. Steps then travel without their residual.
   std::string offer_link();
   void accept_link(std::string_view id);
+  bool is_linked() { return stage_->is_linked(); }
 
   /// Queues a step, after checking everything in it that a device will use as an index.
   void submit(Step step);

@@ -50,7 +50,8 @@ class Splitter {
     std::uint32_t first = 0;
     for (std::uint32_t index = 0; index < nodes_.size(); ++index) {
       const NodeReport& node = nodes_[index];
-      std::uint64_t& pool_taken = taken[node.device.memory_pool] += process_bytes;
+      std::uint64_t& pool_taken = taken[node.device.memory_pool] +=
+          process_bytes + node.device.overhead_bytes;
       const auto fits = [&](std::uint32_t end) {
         const Needs& needs = needs_of({first, end});
         const std::uint64_t bytes = needs.footprint.total_bytes(pages, node.device.slots);

@@ -69,6 +69,9 @@ class Stage {
   /// must start the same batches in the same order.
   virtual std::string offer_link() = 0;
   virtual void accept_link(std::string_view id) = 0;
+
+  /// Whether every link has carried a first value. Ask until it has, before the first batch.
+  virtual bool is_linked() = 0;
 };
 
 struct DeviceInfo {
@@ -84,6 +87,8 @@ struct DeviceInfo {
   std::uint64_t free_bytes = 0;
   /// Devices that draw on the same memory have the same pool.
   std::string memory_pool;
+  /// What a node needs of that pool besides its shards.
+  std::uint64_t overhead_bytes = 0;
   /// How many batches a stage can have under way, each with scratch of its own.
   std::uint32_t slots = 1;
   /// Stages can link if their devices are different members of one group.

@@ -24,7 +24,7 @@ requires std::is_empty_v<Value> std::tuple<> fields(Value& /*whole*/) {
 TROUPE_FIELDS(Heads, query_heads, kv_heads, size)
 TROUPE_FIELDS(WeightShape, type, is_matrix, outputs, inputs)
 TROUPE_FIELDS(DeviceInfo, name, kind, threads, flops_per_s, flops_per_byte, free_bytes, memory_pool,
-              slots, link_group, link_member)
+              overhead_bytes, slots, link_group, link_member)
 
 TROUPE_FIELDS(TensorRef, source, type)
 TROUPE_FIELDS(Linear, weight, bias)

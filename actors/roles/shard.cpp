@@ -29,6 +29,11 @@ struct Shard::Worker {
     });
   }
 
+  void report_once_linked(Executor& executor) const {
+    if (!executor.is_linked()) return submit(&Worker::report_once_linked);
+    call<Shard>(shard, [](Shard& role) { role.post(role.owner_, ShardReady{}); });
+  }
+
   /// Polls from the back of the runner's queue, so that a step that arrives meanwhile can start.
   void advance(Executor& executor) const {
     executor.advance([this](Departure departure) {
@@ -100,11 +105,12 @@ void Shard::get_ready() {
   worker().submit([accepted = awaits_offer_ ? offer_ : std::nullopt, offers = makes_offer_](
                       const Worker& worker, Executor& executor) {
     if (accepted) executor.accept_link(accepted->id);
-    const auto offer = offers ? std::optional(LinkOffer{executor.offer_link()}) : std::nullopt;
-    call<Shard>(worker.shard, [offer](Shard& role) {
-      if (offer) role.post(role.next_, *offer);
-      role.post(role.owner_, ShardReady{});
-    });
+    if (offers) {
+      call<Shard>(worker.shard, [offer = LinkOffer{executor.offer_link()}](Shard& role) {
+        role.post(role.next_, offer);
+      });
+    }
+    worker.report_once_linked(executor);
   });
 }
 

@@ -17,6 +17,7 @@ class CpuStage final : public Stage {
   bool finish(Outcome& outcome) override;
   std::string offer_link() override { refuse_link(); }
   void accept_link(std::string_view /*id*/) override { refuse_link(); }
+  bool is_linked() override { return true; }
 
  private:
   [[noreturn]] static void refuse_link();

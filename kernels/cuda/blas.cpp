@@ -89,7 +89,8 @@ struct Plan {
       check(api().cublasLtMatmulPreferenceSetAttribute(preference.get(), operand, &alignment,
                                                        sizeof alignment));
     }
-    constexpr int most = 4;
+    // The first ones often split K among the warps of a block, which needs no workspace.
+    constexpr int most = 16;
     std::vector<cublasLtMatmulHeuristicResult_t> results(most);
     int found = 0;
     const cublasStatus_t status = api().cublasLtMatmulAlgoGetHeuristic(
@@ -144,6 +145,12 @@ class Probe {
                         rows_at(output_.get(), DType::f32, outputs_)}}),
                gpu.setup_stream());
     read_output(rows, expected_);
+  }
+
+  /// A matrix of zeros gives the same bits in any order.
+  bool can_tell() const {
+    const char* first = expected_.data();
+    return std::memcmp(first, first + sizeof(float), bytes_of(DType::f32, outputs_ - 1)) != 0;
   }
 
   bool agrees_with(cublasLtHandle_t handle, const Plan& plan, std::uint32_t rows) {
@@ -221,6 +228,7 @@ void Blas::prepare(const Product& product, const void* matrix, std::uint32_t mos
   if (!parts_->handle || parts_->plans.contains({product, most_rows})) return;
 
   Probe probe(gpu_, product, matrix, most_rows);
+  if (!probe.can_tell()) return;
   std::string inexact;
   for (std::uint32_t rows = least_bucket; rows <= most_rows; rows = next_bucket(rows)) {
     std::optional<Plan> plan = find_exact(parts_->handle.get(), product, rows, probe);

@@ -36,6 +36,12 @@ void record(const Event& event, cudaStream_t stream) {
   check(cudaEventRecord(event.get(), stream), "recording an event");
 }
 
+bool has_passed(const Event& event) {
+  const cudaError_t status = cudaEventQuery(event.get());
+  if (status != cudaErrorNotReady) check(status, "computing");
+  return status == cudaSuccess;
+}
+
 void wait_for(const Event& event, cudaStream_t stream) {
   check(cudaStreamWaitEvent(stream, event.get(), cudaEventWaitDefault), "ordering two streams");
 }
@@ -68,10 +74,7 @@ void copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
 }
 
 Gpu::Gpu(int ordinal, const cudaDeviceProp& properties, const Switches& chosen)
-    : switches(chosen),
-      multiprocessors(properties.multiProcessorCount),
-      ordinal_(ordinal),
-      launches_early_(properties.major >= 9 && !chosen.no_dependent_launch) {
+    : switches(chosen), multiprocessors(properties.multiProcessorCount), ordinal_(ordinal) {
   select();
   setup_stream_ = make_stream();
 }
@@ -118,7 +121,7 @@ void Gpu::launch(Kernel kernel, cudaStream_t stream, bool follows_kernel) {
   const auto require = [&](cudaError_t status) {
     if (status != cudaSuccess) check(status, fmt::format("launching {}", kernel.name));
   };
-  if (!configured_.contains(kernel.function)) {
+  if (!starts_early_.contains(kernel.function)) {
     cudaFuncAttributes attributes{};
     require(cudaFuncGetAttributes(&attributes, kernel.function));
     require(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -126,17 +129,19 @@ void Gpu::launch(Kernel kernel, cudaStream_t stream, bool follows_kernel) {
     // With one carve-out for all kernels, no multiprocessor drains between two of them.
     require(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
                                  cudaSharedmemCarveoutMaxShared));
-    configured_.insert(kernel.function);
+    // Only code built for sm_90 waits for its predecessor, whatever card runs it.
+    starts_early_[kernel.function] = attributes.ptxVersion >= 90 && !switches.no_dependent_launch;
   }
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = dim3(kernel.grid.x, kernel.grid.y),
-                                  .blockDim = dim3(kernel.threads),
-                                  .dynamicSmemBytes = kernel.shared_bytes,
-                                  .stream = stream,
-                                  .attrs = &early,
-                                  .numAttrs = launches_early_ && follows_kernel ? 1U : 0U};
+  const cudaLaunchConfig_t config{
+      .gridDim = dim3(kernel.grid.x, kernel.grid.y),
+      .blockDim = dim3(kernel.threads),
+      .dynamicSmemBytes = kernel.shared_bytes,
+      .stream = stream,
+      .attrs = &early,
+      .numAttrs = follows_kernel && starts_early_[kernel.function] ? 1U : 0U};
   void* argument = kernel.argument.data();
   require(cudaLaunchKernelExC(&config, kernel.function, &argument));
 }

@@ -3,8 +3,8 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
+#include <map>
 #include <memory>
-#include <set>
 #include <string_view>
 
 #include "kernels/arithmetic.hpp"
@@ -27,6 +27,8 @@ using Memory = Owned<char*>;
 Stream make_stream(int priority = 0);
 Event make_event();
 void record(const Event& event, cudaStream_t stream);
+/// Whether the event's last record has. It does not wait.
+bool has_passed(const Event& event);
 /// Holds back later work on the stream until the event's last record so far has passed.
 void wait_for(const Event& event, cudaStream_t stream);
 /// Turns what `enqueue` puts on the stream into a graph, without running it.
@@ -68,16 +70,16 @@ class Gpu {
   /// Waits for the setup stream.
   void settle() const;
 
-  /// Where the card allows, a kernel that follows another starts before that has ended.
+  /// Where its code allows, a kernel that follows another starts before that has ended.
   void launch(Kernel kernel, cudaStream_t stream, bool follows_kernel = false);
 
  private:
   Memory own(void* address, cudaError_t (*free)(void*)) const;
 
   int ordinal_;
-  bool launches_early_;
   Stream setup_stream_;
-  std::set<const void*> configured_;
+  /// Whether each kernel that has been set up can start early.
+  std::map<const void*, bool> starts_early_;
 };
 
 /// An array on the card and its pinned twin on the host.

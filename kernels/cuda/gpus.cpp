@@ -11,6 +11,9 @@ namespace troupe::cuda {
 namespace {
 
 constexpr int least_major = 8;
+// Wider passes of the head and sums that await an epilogue take up to 400 MB of this. The rest is
+// for graphs, cuBLASLt and NCCL.
+constexpr std::uint64_t overhead_bytes = 1 << 30;
 
 constexpr std::pair<std::string_view, bool Switches::*> switch_names[]{
     {"no-graphs", &Switches::no_graphs},
@@ -89,8 +92,6 @@ class GpuDevice final : public Device {
     std::size_t free = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "counting its memory");
-    // For what no shard counts: graphs, cuBLASLt, NCCL, and the head's wider passes.
-    const std::size_t reserve = (std::size_t{768} << 20) + total / 100;
     std::string uuid = "GPU-";
     for (const char byte : card_.uuid.bytes)
       uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
@@ -101,8 +102,9 @@ class GpuDevice final : public Device {
             .kind = card_.name,
             .flops_per_s = limits.flops_per_s,
             .flops_per_byte = limits.flops_per_s / limits.read_bytes_per_s,
-            .free_bytes = free - std::min(free, reserve),
+            .free_bytes = free,
             .memory_pool = uuid,
+            .overhead_bytes = overhead_bytes,
             .slots = slot_count(gpu_.switches),
             .link_group = link_group_,
             .link_member = link_group_.empty() ? "" : member};

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "kernels/cpu/host.hpp"
 #include "kernels/cuda/library.hpp"
@@ -21,6 +22,9 @@ namespace {
 
 // Setting up takes about a second, and an enqueue far less.
 constexpr std::chrono::seconds patience{30};
+using Clock = std::chrono::steady_clock;
+// Earlier versions cannot set up two communicators at once from one thread.
+constexpr int least_version = 22700;
 constexpr int sender = 0;
 constexpr int receiver = 1;
 
@@ -50,11 +54,17 @@ struct End {
   ncclComm_t communicator = nullptr;
   /// Keeps this end's transfers in order across streams.
   Event transferred = make_event();
+  Clock::time_point opened;
+  enum class Trial { not_begun, begun, on_stream } trial = Trial::not_begun;
 
   void open(const ncclUniqueId& id, int rank) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     // A blocking call could never be aborted.
     config.blocking = 0;
+    // A transfer holds its multiprocessors while it waits for the other end.
+    config.minCTAs = 1;
+    config.maxCTAs = 2;
+    opened = Clock::now();
     require(api().ncclCommInitRankConfig(&communicator, 2, id, rank, &config));
   }
 
@@ -72,16 +82,29 @@ struct End {
     return state == ncclInProgress;
   }
 
+  void check_patience(Clock::time_point since) const {
+    if (Clock::now() - since < patience) return;
+    fail("the NCCL link {} has not answered for {} s; to do without it, set TROUPE_CUDA=no-nccl",
+         name, patience.count());
+  }
+
   void settle() const {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    while (is_in_progress()) {
-      if (std::chrono::steady_clock::now() > deadline) {
-        fail(
-            "the NCCL link {} has not answered for {} s; to do without it, set TROUPE_CUDA=no-nccl",
-            name, patience.count());
-      }
-      std::this_thread::yield();
+    for (const auto start = Clock::now(); is_in_progress(); std::this_thread::yield())
+      check_patience(start);
+  }
+
+  /// As transfer(), once, but it waits for nothing.
+  template <class Enqueue>
+  bool has_passed_trial(cudaStream_t stream, const Enqueue& enqueue) {
+    if (communicator == nullptr) return true;
+    if (is_in_progress()) return false;
+    if (trial == Trial::not_begun) {
+      require(enqueue());
+      trial = Trial::begun;
+      return false;
     }
+    if (std::exchange(trial, Trial::on_stream) == Trial::begun) record(transferred, stream);
+    return has_passed(transferred);
   }
 
   template <class Enqueue>
@@ -97,6 +120,8 @@ struct End {
 
 class NcclLinks final : public Links {
  public:
+  explicit NcclLinks(const Gpu& gpu) : trial_value_(gpu.allocate(sizeof(float))) {}
+
   ~NcclLinks() override {
     // As one group, or the first abort could wait for a kernel that only the second ends.
     api().ncclGroupStart();
@@ -121,18 +146,22 @@ class NcclLinks final : public Links {
     in_.open(id, receiver);
   }
 
+  bool are_up() override {
+    const std::span value(reinterpret_cast<float*>(trial_value_.get()), 1);
+    cudaStream_t stream = trial_stream_.get();
+    if (in_.has_passed_trial(stream, [&] { return begin_receive(value, stream); }))
+      return out_.has_passed_trial(stream, [&] { return begin_send(value, stream); });
+    // All earlier shards had loaded before the offer came, so only NCCL can be late.
+    in_.check_patience(in_.opened);
+    return false;
+  }
+
   void send(std::span<const float> values, cudaStream_t stream) override {
-    out_.transfer(stream, [&] {
-      return api().ncclSend(values.data(), values.size(), ncclFloat32, receiver, out_.communicator,
-                            stream);
-    });
+    out_.transfer(stream, [&] { return begin_send(values, stream); });
   }
 
   void receive(std::span<float> values, cudaStream_t stream) override {
-    in_.transfer(stream, [&] {
-      return api().ncclRecv(values.data(), values.size(), ncclFloat32, sender, in_.communicator,
-                            stream);
-    });
+    in_.transfer(stream, [&] { return begin_receive(values, stream); });
   }
 
   void check_peers() const override {
@@ -141,6 +170,18 @@ class NcclLinks final : public Links {
   }
 
  private:
+  ncclResult_t begin_send(std::span<const float> values, cudaStream_t stream) const {
+    return api().ncclSend(values.data(), values.size(), ncclFloat32, receiver, out_.communicator,
+                          stream);
+  }
+
+  ncclResult_t begin_receive(std::span<float> values, cudaStream_t stream) const {
+    return api().ncclRecv(values.data(), values.size(), ncclFloat32, sender, in_.communicator,
+                          stream);
+  }
+
+  Memory trial_value_;
+  Stream trial_stream_ = make_stream();
   End in_{"from the previous shard"};
   End out_{"to the next shard"};
 };
@@ -171,13 +212,15 @@ std::string join_link_group(const Switches& switches, bool trusts_network) {
     setenv("NCCL_HOSTID", fmt::format("troupe-{}", getpid()).c_str(), 1);
 
   int version = 0;
-  if (!api().library.problem().empty() || api().ncclGetVersion(&version) != ncclSuccess) return "";
+  if (!api().library.problem().empty() || api().ncclGetVersion(&version) != ncclSuccess ||
+      version < least_version)
+    return "";
   return fmt::format("nccl {} {}", version, trusts_network ? "trusted" : loopback_identity());
 }
 
-std::unique_ptr<Links> make_links() {
+std::unique_ptr<Links> make_links(const Gpu& gpu) {
   if (!api().library.problem().empty()) fail("NCCL is not available: {}", api().library.problem());
-  return std::make_unique<NcclLinks>();
+  return std::make_unique<NcclLinks>(gpu);
 }
 
 }  // namespace troupe::cuda
@@ -190,7 +233,7 @@ std::string join_link_group(const Switches& /*switches*/, bool /*trusts_network*
   return "";
 }
 
-std::unique_ptr<Links> make_links() {
+std::unique_ptr<Links> make_links(const Gpu& /*gpu*/) {
   fail("this build has no NCCL; install it and build again");
 }
 

@@ -16,9 +16,12 @@ class Links {
   /// Ends any transfer that still waits for its other end.
   virtual ~Links() = default;
 
-  /// These return at once. The first transfer waits until the link is up.
+  /// These return at once.
   virtual std::string offer() = 0;
   virtual void accept(std::string_view id) = 0;
+
+  /// Takes each link a step towards its first transfer, in which NCCL connects and allocates.
+  virtual bool are_up() = 0;
 
   /// Never within a graph: a communicator that a graph has captured cannot be aborted.
   virtual void send(std::span<const float> values, cudaStream_t stream) = 0;
@@ -32,6 +35,6 @@ class Links {
 /// can then reach, or nothing if there is no NCCL.
 std::string join_link_group(const Switches& switches, bool trusts_network);
 
-std::unique_ptr<Links> make_links();
+std::unique_ptr<Links> make_links(const Gpu& gpu);
 
 }  // namespace troupe::cuda

@@ -70,14 +70,13 @@ void GpuStage::start(const Batch& batch) {
 bool GpuStage::finish(Outcome& outcome) {
   return guarded([&] {
     const Flight& flight = flight_of(finished_);
-    const cudaError_t status = cudaEventQuery(flight.done.get());
+    const bool is_done = has_passed(flight.done);
     if (links_) links_->check_peers();
-    if (status == cudaErrorNotReady) {
+    if (!is_done) {
       // The caller asks again at once, and the actors may need this core.
       std::this_thread::yield();
       return false;
     }
-    check(status, "running a step");
     if (!sends_) flight.slot.read(outcome);
     ++finished_;
     return true;
@@ -92,6 +91,13 @@ std::string GpuStage::offer_link() {
 void GpuStage::accept_link(std::string_view id) {
   receives_ = true;
   guarded([&] { links().accept(id); });
+}
+
+bool GpuStage::is_linked() {
+  if (!links_ || guarded([&] { return links_->are_up(); })) return true;
+  // The next shard may be loading for minutes yet.
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+  return false;
 }
 
 bool GpuStage::depends_on_previous(const Batch& batch) {
@@ -112,7 +118,7 @@ bool GpuStage::depends_on_previous(const Batch& batch) {
 }
 
 Links& GpuStage::links() {
-  if (!links_) links_ = make_links();
+  if (!links_) links_ = make_links(resident_.gpu);
   return *links_;
 }
 

@@ -22,6 +22,7 @@ class GpuStage final : public Stage {
   bool finish(Outcome& outcome) override;
   std::string offer_link() override;
   void accept_link(std::string_view id) override;
+  bool is_linked() override;
 
  private:
   struct Flight {

@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 from tiny_models import random_tokens, tiny_checkpoint, token_ids
 
-# What a GPU keeps back from shards, but for a hundredth of its size, and what a process counts.
-OVERHEAD_BYTES = (768 + 128) << 20
+# What the planner counts for a GPU node besides its shard.
+OVERHEAD_BYTES = (1024 + 128) << 20
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +21,10 @@ def run(troupe, arguments):
     if not faked.path.exists():
         pytest.skip("this build found no CUDA headers")
 
-    def run_on(gpus: int, *flags, room_bytes: float = 1e9, switches: str = "no-cublas"):
+    def run_on(gpus: int, *flags, room_bytes: int = 10**9, switches: str = "no-cublas"):
         env = {
             "FAKE_CUDA_GPUS": str(gpus),
-            "FAKE_CUDA_BYTES": str(int((OVERHEAD_BYTES + room_bytes) / 0.99)),
+            "FAKE_CUDA_BYTES": str(OVERHEAD_BYTES + room_bytes),
             "TROUPE_CUDA": switches,
         }
         return faked.json(*arguments, "--context", 64, *flags, env=env)

@@ -252,6 +252,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
   ENTER;
   *attributes = {};
+  attributes->ptxVersion = world().machine.cards[current_card()].major * 10;
   return cudaSuccess;
 }
 
