@@ -21,7 +21,7 @@ def run(troupe, arguments):
     if not faked.path.exists():
         pytest.skip("this build found no CUDA headers")
 
-    def run_on(gpus: int, *flags, room_bytes: int = 10**9, switches: str = "no-cublas"):
+    def run_on(gpus: int, *flags, room_bytes: int = 2 << 30, switches: str = "no-cublas"):
         env = {
             "FAKE_CUDA_GPUS": str(gpus),
             "FAKE_CUDA_BYTES": str(OVERHEAD_BYTES + room_bytes),
