@@ -141,10 +141,8 @@ BOOST_AUTO_TEST_CASE(a_coordinator_of_another_version_is_told_so_and_disturbs_no
   Cluster cluster;
   Client& owner = cluster.load(model);
   cluster.network.tamper(0, 2, [claim = encode(Claim{})](Bytes& bytes) {
-    for (auto found = std::ranges::search(bytes, claim); found;
-         found = std::ranges::search(bytes, claim)) {
-      found.front() = 99;
-    }
+    const auto version = std::search(bytes.begin(), bytes.end(), claim.begin(), claim.end());
+    if (version != bytes.end()) *version = 99;
   });
   BOOST_TEST(mentions(cluster.load(model).failure, "protocol version 99"));
   cluster.network.tamper(0, 2, nullptr);
