@@ -38,13 +38,22 @@ class Session {
   void await_ready();
   void print_plan() const;
 
-  // The actors end first, then what they use.
+  struct EndActors {
+    void operator()(System* system) const {
+      system->stop_actors();
+      system->await_actors();
+    }
+  };
+
+  // The actors end first, then what they use. The system goes last, because a runner's last job
+  // still sends to an actor.
   std::shared_ptr<const Model> model_;
   LocalNodes workers_;
+  System system_;
   BlockingQueue<Event> events_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<std::unique_ptr<Runner>> runners_;
-  System system_;
+  std::unique_ptr<System, EndActors> running_actors_{&system_};
   Handle scheduler_;
   Planned planned_;
   double load_s_ = 0;

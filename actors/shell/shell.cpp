@@ -281,6 +281,10 @@ void System::stop_actors() {
   parts_->roots.clear();
 }
 
+void System::await_actors() {
+  caf().await_all_actors_done();
+}
+
 caf::actor_system& System::caf() {
   return parts_->system;
 }

@@ -34,6 +34,9 @@ class System {
   /// Ends the actors that spawn() started, and so all others.
   void stop_actors();
 
+  /// Waits until every actor has ended. Not for a simulation.
+  void await_actors();
+
   caf::actor_system& caf();
 
  private:

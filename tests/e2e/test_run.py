@@ -29,6 +29,14 @@ def test_the_answer_ends_before_a_stop_string(troupe, smollm):
     assert stopped["text"] == whole["text"].split("cause of")[0] != whole["text"]
 
 
+def test_leaving_with_a_step_in_flight_is_clean(troupe, smollm):
+    # Scrambling freed memory turns a late use of it into a crash.
+    scrambled = {"GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"}
+    for _ in range(5):
+        result = troupe("run", smollm, QUESTION, "--stop", "sky", "--threads", 1, env=scrambled)
+        assert result.stdout == b"The \n"
+
+
 def test_the_prompt_is_the_templated_chat_or_the_raw_text(troupe, smollm):
     def prompt(*flags):
         result = troupe.json("run", smollm, "-", "--max-tokens", 1, *flags, stdin=b"Hi\n")
