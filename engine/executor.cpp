@@ -2,12 +2,44 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/request.hpp"
 #include "kernels/arithmetic.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
+namespace {
+
+Question question_of(const SequenceStep& sequence, std::size_t scored_row) {
+  if (scored_row < sequence.targets.size())
+    return {sequence.targets[scored_row], sequence.top_logprobs};
+  const std::size_t later_rows = sequence.scored_rows() - scored_row - 1;
+  Question question{std::nullopt, sequence.top_logprobs, sequence.sampling};
+  if (!sequence.history.empty())
+    question.history = std::span(sequence.history).first(sequence.history.size() - later_rows);
+  question.position =
+      sequence.dropped_tokens + sequence.first_position + sequence.tokens.size() - later_rows;
+  if (!sequence.steering.empty()) {
+    const Steering& steering = sequence.steering[scored_row - sequence.targets.size()];
+    question.biases = steering.biases;
+    question.allowed = steering.allowed;
+  }
+  return question;
+}
+
+void check_steering(const Steering& steering, std::uint32_t vocabulary) {
+  Token last = -1;
+  for (const auto& [token, amount] : steering.biases) {
+    check_tokens({&token, 1}, vocabulary);
+    if (token <= std::exchange(last, token) || !(amount < INFINITY))
+      fail("a step's biases are out of order or not numbers");
+  }
+  if (!steering.allowed.empty() && steering.allowed.size() != ceil_div(vocabulary, 8))
+    fail("a step's token mask does not match the vocabulary of {}", vocabulary);
+}
+
+}  // namespace
 
 Executor::Executor(Device& device, const Program& program, Weights weights, std::uint32_t kv_pages)
     : stage_(device.bind(program.list, std::move(weights), kv_pages)),
@@ -47,6 +79,11 @@ void Executor::submit(Step step) {
     check(sequence);
     predictions += sequence.scored_rows();
   }
+  const auto is_outside = [this](const PageCopy& copy) {
+    return std::max(copy.from, copy.to) >= kv_pages_ || copy.from == copy.to;
+  };
+  if (step.copies.size() > max_page_copies || std::ranges::any_of(step.copies, is_outside))
+    fail("a step's page copies do not fit the pool of {} pages", kv_pages_);
   if (step.residual.size() != rows * residual_row_bytes_) {
     fail("a step has {} bytes of activations, not {}", step.residual.size(),
          rows * residual_row_bytes_);
@@ -59,7 +96,7 @@ void Executor::advance(const std::function<void(Departure)>& send) {
   if (started_ < std::min(slots_, steps_.size())) {
     const Step& step = steps_[started_];
     // The header leaves first: sending on a link may wait until the next shard receives.
-    if (links_to_next_) send(Step{step.plan, step.id, step.sequences});
+    if (links_to_next_) send(Step{step.plan, step.id, step.sequences, {}, step.copies});
     stage_->start(describe(step));
     ++started_;
   }
@@ -93,16 +130,14 @@ Batch Executor::describe(const Step& step) {
     const auto first_row = static_cast<std::uint32_t>(tokens_.size());
     const auto rows = static_cast<std::uint32_t>(sequence.tokens.size());
     tokens_.insert(tokens_.end(), sequence.tokens.begin(), sequence.tokens.end());
-    segments_.push_back({first_row, rows, sequence.first_position, sequence.pages});
+    segments_.push_back(
+        {first_row, rows, sequence.first_position, sequence.pages, sequence.dropped_tokens});
     for (std::size_t index = 0; index < sequence.scored_rows(); ++index) {
       scored_rows_.push_back(first_row + rows - sequence.scored_rows() + index);
-      questions_.push_back(index < sequence.targets.size()
-                               ? Question{sequence.targets[index], sequence.top_logprobs}
-                               : Question{std::nullopt, sequence.top_logprobs, sequence.sampling,
-                                          sequence.history, sequence.first_position + rows});
+      questions_.push_back(question_of(sequence, index));
     }
   }
-  return {tokens_, segments_, scored_rows_, questions_, step.residual};
+  return {tokens_, segments_, scored_rows_, questions_, step.residual, step.copies};
 }
 
 void Executor::check(const SequenceStep& sequence) const {
@@ -122,6 +157,11 @@ void Executor::check(const SequenceStep& sequence) const {
     check_tokens(tokens.first(tokens.size() - (runs_ahead ? 1 : 0)), vocabulary_);
   }
   troupe::check(sequence.sampling);
+  if ((!sequence.history.empty() && sequence.history.size() < sequence.samples) ||
+      (!sequence.steering.empty() && sequence.steering.size() != sequence.samples)) {
+    fail("a step's history or steering does not match its sampled rows");
+  }
+  for (const Steering& steering : sequence.steering) check_steering(steering, vocabulary_);
 }
 
 }  // namespace troupe

@@ -16,8 +16,11 @@ namespace {
 constexpr std::uint64_t process_bytes = 128 << 20;
 // A context that shrinks to fit memory stops being useful below this.
 constexpr std::uint32_t least_context = 256;
-// Stages overlap in prefill, so that is where their balance counts.
-constexpr StepShape typical_step{.first_position = 256, .rows = 64, .scored_rows = 0};
+// Stages overlap in prefill and in batches, so that is where their balance counts.
+constexpr std::uint32_t typical_position = 256;
+constexpr std::uint32_t typical_rows = 64;
+// A sliding sequence also holds its rotated sinks, and takes a page before it drops one.
+constexpr std::uint32_t sliding_pages = 2;
 constexpr double any_time = std::numeric_limits<double>::infinity();
 
 /// The highest value in [low, high] that passes, given that `low` does and that passing is
@@ -37,8 +40,17 @@ std::uint32_t highest_passing(std::uint32_t low, std::uint32_t high, Passes pass
 
 class Splitter {
  public:
-  Splitter(const ModelSpec& model, std::span<const NodeReport> nodes, std::uint32_t sequences)
-      : model_(model), nodes_(nodes), sequences_(sequences) {}
+  Splitter(const ModelSpec& model, std::span<const NodeReport> nodes, const Workload& workload)
+      : model_(model), nodes_(nodes), workload_(workload) {}
+
+  /// Pages for every plan to hold beyond those of its contexts.
+  std::uint32_t spare_pages = 0;
+
+  std::uint64_t kv_pages(std::uint32_t context) const {
+    const std::uint64_t each =
+        ceil_div(context, page_tokens) + (workload_.slides ? sliding_pages : 0);
+    return each * workload_.sequences + spare_pages;
+  }
 
   /// Lets each node in turn take as many blocks as it can hold and compute in `stage_s`.
   std::optional<Plan> fill(std::uint32_t context, double stage_s) {
@@ -85,7 +97,7 @@ class Splitter {
     double slowest = any_time;
     for (const NodeReport& node : nodes_) slowest = std::min(slowest, node.device.flops_per_s);
     const std::uint32_t blocks = whole_model(model_).end_block;
-    return 2 * needs_of({0, blocks - 1}).flops / slowest;
+    return 2 * (needs_of({0, blocks - 1}).flops + needs_of({blocks - 1, blocks}).flops) / slowest;
   }
 
   /// Explains the last fill() that failed.
@@ -115,22 +127,20 @@ class Splitter {
     double flops;
   };
 
-  std::uint64_t kv_pages(std::uint32_t context) const {
-    return ceil_div(context, page_tokens) * sequences_;
-  }
-
   const Needs& needs_of(ShardSpec shard) {
     const auto [entry, is_new] = needs_.try_emplace({shard.first_block, shard.end_block});
     if (is_new) {
       const OpList list = lower(model_, shard).list;
-      entry->second = {footprint_of(list), cost_of(list, typical_step).flops};
+      const auto sampled = static_cast<std::uint32_t>(workload_.sampled_share * typical_rows);
+      entry->second = {footprint_of(list),
+                       cost_of(list, {typical_position, typical_rows, sampled}).flops};
     }
     return entry->second;
   }
 
   const ModelSpec& model_;
   std::span<const NodeReport> nodes_;
-  std::uint32_t sequences_;
+  Workload workload_;
   struct {
     std::uint32_t node;
     ShardSpec shard;
@@ -153,7 +163,7 @@ Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, W
   if (workload.context > model.context) {
     fail("a context of {} is longer than the model's {}", workload.context, model.context);
   }
-  Splitter splitter(model, nodes, workload.sequences);
+  Splitter splitter(model, nodes, workload);
   const std::uint32_t most = workload.context != 0 ? workload.context : model.context;
   const std::uint32_t least = workload.context != 0 ? most : std::min(most, least_context);
   const auto fits = [&](std::uint32_t context) {
@@ -161,6 +171,13 @@ Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, W
   };
   if (!fits(least)) splitter.fail_for_memory(least);
   const std::uint32_t context = fits(most) ? most : highest_passing(least, most, fits);
+
+  const std::uint64_t wanted_pages = ceil_div(workload.wanted_tokens, page_tokens);
+  const std::uint64_t lacking = wanted_pages - std::min(wanted_pages, splitter.kv_pages(context));
+  splitter.spare_pages = highest_passing(0, lacking, [&](std::uint32_t pages) {
+    splitter.spare_pages = 2 * pages;
+    return fits(context);
+  });
 
   Plan best = *splitter.fill(context, any_time);
   double too_short_s = 0;

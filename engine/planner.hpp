@@ -21,6 +21,12 @@ struct Workload {
   std::uint32_t context = 0;
   /// How many sequences of that length the cache must hold at once.
   std::uint32_t sequences = 1;
+  /// The cache grows to this many tokens, as far as half of the memory that is left allows.
+  std::uint64_t wanted_tokens = 0;
+  /// Whether the context is a streaming window, past which a sequence goes on.
+  bool slides = false;
+  /// The share of rows that are sampled, and so pass through the head.
+  double sampled_share = 0;
 };
 
 struct ShardPlacement {

@@ -1,8 +1,40 @@
 #include "engine/request.hpp"
 
+#include <cmath>
+
 #include "kernels/error.hpp"
 
 namespace troupe {
+namespace {
+
+// Each is checked for every token.
+constexpr std::size_t max_bad_words = 4096;
+constexpr std::uint32_t max_ngram = 256;
+constexpr float max_bias = 1000;
+
+void check(const Rules& rules, std::uint32_t vocabulary) {
+  const auto check_amount = [](const char* name, float amount) {
+    if (!(std::abs(amount) <= max_bias))
+      fail("{} is {}, but must be from {} to {}", name, amount, -max_bias, max_bias);
+  };
+  check_amount("presence_penalty", rules.presence_penalty);
+  check_amount("frequency_penalty", rules.frequency_penalty);
+  for (const Bias& bias : rules.logit_bias) {
+    check_tokens({&bias.token, 1}, vocabulary);
+    check_amount("logit_bias", bias.amount);
+  }
+  if (rules.no_repeat_ngram > max_ngram)
+    fail("no_repeat_ngram_size is {}, but must be at most {}", rules.no_repeat_ngram, max_ngram);
+  if (rules.bad_words.size() > max_bad_words)
+    fail("bad_words has {} spellings, but may have {}", rules.bad_words.size(), max_bad_words);
+  for (const std::vector<Token>& word : rules.bad_words) {
+    if (word.empty() || word.size() > max_ngram)
+      fail("each of bad_words must have 1 to {} tokens", max_ngram);
+    check_tokens(word, vocabulary);
+  }
+}
+
+}  // namespace
 
 void check_tokens(std::span<const Token> tokens, std::uint32_t vocabulary) {
   for (const Token token : tokens) {
@@ -29,6 +61,7 @@ void check(const Request& request, std::uint32_t vocabulary, std::uint32_t conte
   }
   check_tokens(request.prompt, vocabulary);
   check(request.sampling);
+  check(request.rules, vocabulary);
 }
 
 }  // namespace troupe

@@ -2,12 +2,31 @@
 
 #include <span>
 
-#include "engine/step.hpp"
+#include "engine/constraint.hpp"
 
 namespace troupe {
 
-/// Chosen by the client. A later request with the same id reuses what the cache has of its prompt.
+/// Chosen by the client.
 using SequenceId = std::uint64_t;
+
+/// The most tokens that a sequence may reach in a streaming window, where the context sets no
+/// limit.
+constexpr std::uint32_t max_sliding_tokens = INT32_MAX;
+
+/// What a request may not sample, or only reluctantly. A ban that would leave no token is lifted.
+struct Rules {
+  /// Taken off a logit once if the answer has its token, and once for each time that it has it.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  /// No run of this many tokens comes twice, the prompt included; 0 for no limit.
+  std::uint32_t no_repeat_ngram = 0;
+  /// No end token comes before this many others.
+  std::uint32_t min_tokens = 0;
+  /// Runs of tokens that the answer never completes.
+  std::vector<std::vector<Token>> bad_words;
+  std::vector<Bias> logit_bias;
+  std::shared_ptr<const Constraint> constraint;
+};
 
 struct Request {
   SequenceId sequence = 0;
@@ -19,15 +38,18 @@ struct Request {
   std::uint32_t top_logprobs = 0;
   Sampling sampling;
   std::vector<Token> end_tokens;
+  Rules rules;
 };
 
 enum class Finish : std::uint8_t { not_yet, stop, length, cancelled };
 
-/// What one step added to a request's answer.
+/// What one step added to a request's answer. With Finish::stop, the last token is an end token.
 struct Output {
   SequenceId sequence = 0;
   std::vector<Prediction> predictions;
   Finish finish = Finish::not_yet;
+  /// How many of the prompt's tokens came from the prefix cache.
+  std::uint32_t cached_tokens = 0;
 };
 
 void check_tokens(std::span<const Token> tokens, std::uint32_t vocabulary);

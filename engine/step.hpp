@@ -2,13 +2,25 @@
 
 #include <vector>
 
-#include "kernels/prediction.hpp"
+#include "kernels/device.hpp"
 #include "models/sampling.hpp"
 
 namespace troupe {
 
-/// One sequence's part in a step: a prefill chunk, or one decode token.
+/// Bit t % 8 of byte t / 8 says whether token t may be sampled.
+using TokenMask = std::vector<std::uint8_t>;
+
+/// What a request's rules do to the logits of one sampled row.
+struct Steering {
+  /// In rising order of token.
+  std::vector<Bias> biases;
+  /// Empty allows all.
+  TokenMask allowed;
+};
+
+/// One sequence's part in a step: a prefill chunk, or a decode token and any guesses after it.
 struct SequenceStep {
+  /// Counted within the cache, so without `dropped_tokens`.
   std::uint32_t first_position = 0;
   /// The last, here and in the history, may be an earlier_token() if one shard is the whole model.
   std::vector<Token> tokens;
@@ -16,14 +28,18 @@ struct SequenceStep {
   std::vector<std::uint32_t> pages;
   /// The known next tokens of the last rows, before any row that is sampled.
   std::vector<Token> targets;
-  /// Whether the last row chooses a token.
-  bool samples = false;
+  /// How many of the last rows choose a token.
+  std::uint32_t samples = 0;
   std::uint32_t top_logprobs = 0;
   Sampling sampling;
-  /// The whole sequence, if a penalty needs it.
+  /// The tokens that a repetition penalty applies to. Each sampled row sees one more than the last.
   std::vector<Token> history;
+  /// One for each sampled row, or none.
+  std::vector<Steering> steering;
+  /// How many tokens have left a streaming window.
+  std::uint32_t dropped_tokens = 0;
 
-  std::size_t scored_rows() const { return targets.size() + (samples ? 1 : 0); }
+  std::size_t scored_rows() const { return targets.size() + samples; }
 };
 
 /// A ragged batch on its way through the shards of a plan.
@@ -33,6 +49,7 @@ struct Step {
   std::vector<SequenceStep> sequences;
   /// FP32 rows. Empty on the way to the first shard, and where a link carries them.
   std::vector<char> residual;
+  std::vector<PageCopy> copies;
 };
 
 struct StepResult {

@@ -18,6 +18,16 @@ struct Segment {
   std::uint32_t first_position;
   /// The sequence's KV pages, from position 0.
   std::span<const std::uint32_t> pages;
+  /// Added to its positions for rotation alone: the tokens that a streaming window has dropped.
+  std::uint32_t rotary_offset = 0;
+};
+
+/// Copies one KV page of every layer to another page.
+struct PageCopy {
+  std::uint32_t from = 0;
+  std::uint32_t to = 0;
+  /// The keys of the copy are rotated on by this many positions.
+  std::uint32_t shift = 0;
 };
 
 /// A ragged batch. Devices trust it: the executor has checked every index.
@@ -31,6 +41,8 @@ struct Batch {
   std::span<const Question> questions;
   /// Dense FP32 rows. Empty if the stage starts from tokens or takes its rows from a link.
   std::span<const char> residual;
+  /// Made in order, before any op. Segments may share the pages that they only read.
+  std::span<const PageCopy> copies;
 };
 
 /// What a batch leaves: predictions if the stage has a head, or else its residual's dense FP32

@@ -15,6 +15,8 @@ constexpr std::uint32_t page_tokens = 64;
 constexpr std::uint32_t tile_rows = 6;
 /// The most rows in one step.
 constexpr std::uint32_t max_step_rows = 512;
+/// The most page copies in one step: a sequence may need its last page and its sink page.
+constexpr std::uint32_t max_page_copies = 2 * max_step_rows;
 /// The most rows whose logits exist at once.
 constexpr std::uint32_t max_logit_rows = 48;
 

@@ -20,6 +20,12 @@ constexpr std::optional<std::uint32_t> earlier_index(Token token) {
   return token < 0 ? std::optional<std::uint32_t>(-1 - token) : std::nullopt;
 }
 
+/// An addition to one token's logit. Minus infinity bans the token.
+struct Bias {
+  Token token = 0;
+  float amount = 0;
+};
+
 /// What is asked of one row's logits.
 struct Question {
   /// The token to score. Without it, one is sampled.
@@ -30,6 +36,10 @@ struct Question {
   std::span<const Token> history;
   /// Where the sampled token will stand.
   std::uint32_t position = 0;
+  /// Added after the repetition penalty. No token is here twice.
+  std::span<const Bias> biases;
+  /// Bit t % 8 of byte t / 8 says whether token t may be sampled. Empty allows all.
+  std::span<const std::uint8_t> allowed;
 };
 
 struct Candidate {

@@ -16,7 +16,15 @@ template <template <class...> class Template, class... Arguments>
 constexpr bool is_a<Template<Arguments...>, Template> = true;
 
 template <class Value>
-constexpr bool is_binary = std::is_same_v<Value, Bytes> || std::is_same_v<Value, std::string_view>;
+constexpr bool is_binary = std::is_same_v<Value, Bytes> || std::is_same_v<Value, TokenMask> ||
+                           std::is_same_v<Value, std::string_view>;
+
+constexpr DType last_of(DType /*any*/) {
+  return DType::bf16;
+}
+constexpr KvType last_of(KvType /*any*/) {
+  return KvType::fp8;
+}
 
 struct Sink {
   Bytes bytes;
@@ -28,11 +36,12 @@ struct Sink {
 template <class Value>
 void write(msgpack::packer<Sink>& out, const Value& value) {
   if constexpr (is_binary<Value>) {
-    out.pack_bin(value.size()).pack_bin_body(value.data(), value.size());
+    out.pack_bin(value.size())
+        .pack_bin_body(reinterpret_cast<const char*>(value.data()), value.size());
   } else if constexpr (std::is_same_v<Value, float>) {
     // As bits, because msgpack writes a whole float as an integer, which loses the sign of zero.
     out.pack(std::bit_cast<std::uint32_t>(value));
-  } else if constexpr (std::is_same_v<Value, DType>) {
+  } else if constexpr (std::is_enum_v<Value>) {
     out.pack(static_cast<std::uint8_t>(value));
   } else if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
     out.pack(value);
@@ -69,9 +78,9 @@ void read(const msgpack::object& in, Value& value) {
     value = Value(raw.ptr, raw.ptr + raw.size);
   } else if constexpr (std::is_same_v<Value, float>) {
     value = std::bit_cast<float>(in.as<std::uint32_t>());
-  } else if constexpr (std::is_same_v<Value, DType>) {
-    value = static_cast<DType>(in.as<std::uint8_t>());
-    if (value > DType::bf16) throw msgpack::type_error();
+  } else if constexpr (std::is_enum_v<Value>) {
+    value = static_cast<Value>(in.as<std::uint8_t>());
+    if (value > last_of(value)) throw msgpack::type_error();
   } else if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
     in.convert(value);
   } else if constexpr (is_a<Value, std::optional>) {

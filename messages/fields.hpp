@@ -1,25 +1,9 @@
 #pragma once
 
-#include <concepts>
-#include <tuple>
-
+#include "messages/field_list.hpp"
 #include "messages/messages.hpp"
 
 namespace troupe {
-
-/// Lists a struct's fields in wire order. The structured binding stops compiling when one is added.
-#define TROUPE_FIELDS(Type, ...)                 \
-  template <class Value>                         \
-  requires std::same_as<const Value, const Type> \
-  auto fields(Value& whole) {                    \
-    auto& [__VA_ARGS__] = whole;                 \
-    return std::tie(__VA_ARGS__);                \
-  }
-
-template <class Value>
-requires std::is_empty_v<Value> std::tuple<> fields(Value& /*whole*/) {
-  return {};
-}
 
 TROUPE_FIELDS(Heads, query_heads, kv_heads, size)
 TROUPE_FIELDS(WeightShape, type, is_matrix, outputs, inputs)
@@ -36,13 +20,16 @@ TROUPE_FIELDS(AttentionBlock, norm, heads, query, key, value, output, query_norm
 TROUPE_FIELDS(MlpBlock, norm, width, gate, up, down)
 TROUPE_FIELDS(HeadBlock, norm, table)
 TROUPE_FIELDS(Block, name, body)
-TROUPE_FIELDS(ModelSpec, hidden, vocabulary, context, blocks)
+TROUPE_FIELDS(ModelSpec, hidden, vocabulary, context, blocks, kv_type)
 TROUPE_FIELDS(ShardSpec, first_block, end_block)
 
 TROUPE_FIELDS(Sampling, repetition_penalty, temperature, top_k, top_p, min_p, seed)
+TROUPE_FIELDS(Bias, token, amount)
+TROUPE_FIELDS(Steering, biases, allowed)
 TROUPE_FIELDS(SequenceStep, first_position, tokens, pages, targets, samples, top_logprobs, sampling,
-              history)
-TROUPE_FIELDS(Step, plan, id, sequences, residual)
+              history, steering, dropped_tokens)
+TROUPE_FIELDS(PageCopy, from, to, shift)
+TROUPE_FIELDS(Step, plan, id, sequences, residual, copies)
 TROUPE_FIELDS(Candidate, token, logprob)
 TROUPE_FIELDS(Prediction, chosen, top)
 TROUPE_FIELDS(StepResult, plan, id, predictions)
@@ -52,12 +39,6 @@ TROUPE_FIELDS(NodeReport, name, pid, device, limit_bytes)
 TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_name, next_address, links_to_previous,
               links_to_next)
 TROUPE_FIELDS(LinkOffer, id)
-TROUPE_FIELDS(WantedTensor, tensor, source, shape)
-TROUPE_FIELDS(WeightsWanted, tensors)
-TROUPE_FIELDS(Chunk, tensor, index, checksum, data)
-TROUPE_FIELDS(Credit, bytes)
 TROUPE_FIELDS(Failure, text)
-
-#undef TROUPE_FIELDS
 
 }  // namespace troupe

@@ -3,14 +3,14 @@
 #include <span>
 #include <variant>
 
-#include "engine/chunks.hpp"
 #include "engine/planner.hpp"
 #include "engine/step.hpp"
+#include "messages/weights.hpp"
 
 namespace troupe {
 
 /// Rises with any change to a message.
-constexpr std::uint32_t protocol_version = 1;
+constexpr std::uint32_t protocol_version = 2;
 constexpr std::size_t max_message_bytes = 256 << 20;
 
 /// Coordinator to node: become mine until I go. The answer is a NodeReport, or Busy.
@@ -40,21 +40,8 @@ struct LinkOffer {
   std::string id;
 };
 
-struct WantedTensor {
-  std::uint64_t tensor = 0;
-  std::string source;
-  WeightShape shape;
-};
-
-/// Node to feeder.
-struct WeightsWanted {
-  std::vector<WantedTensor> tensors;
-};
-
-/// Node to feeder: a Chunk of this size has left the node's queues.
-struct Credit {
-  std::uint64_t bytes = 0;
-};
+/// Node to its owner: it has been told to stop, and ends once its shards have gone.
+struct Leaving {};
 
 /// Shard to coordinator: it has its weights and its link to the next shard.
 struct ShardReady {};
@@ -63,8 +50,9 @@ struct Failure {
   std::string text;
 };
 
-using Message = std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk,
-                             Credit, ShardReady, Step, StepResult, LinkOffer>;
+using Message =
+    std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk, Credit,
+                 ShardReady, Step, StepResult, LinkOffer, Leaving, DigestsWanted, Digests>;
 
 using Bytes = std::vector<char>;
 

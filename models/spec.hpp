@@ -76,6 +76,7 @@ struct ModelSpec {
   std::uint32_t vocabulary = 0;
   std::uint32_t context = 0;
   std::vector<Block> blocks;
+  KvType kv_type = KvType::native;
 };
 
 /// The part of a model that one shard computes: consecutive blocks.

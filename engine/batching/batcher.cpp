@@ -1,0 +1,157 @@
+// A batcher's requests and pages. What goes into a step is in step_making.cpp.
+#include "engine/batching/batcher.hpp"
+
+#include <algorithm>
+
+#include "kernels/error.hpp"
+
+namespace troupe {
+namespace {
+
+// Leaves room in a step for a prompt's chunk beside every decode row.
+constexpr std::size_t max_running = max_step_rows * 3 / 4;
+
+}  // namespace
+
+void Batcher::add(Request request) {
+  const std::uint32_t limit = options_.slides ? max_sliding_tokens : options_.context;
+  check(request, options_.vocabulary, limit);
+  cancel(request.sequence);
+  if (running_.size() + waiting_.size() == max_sequences)
+    fail("{} requests are waiting already; try later", max_sequences);
+  waiting_.emplace_back(std::move(request), limit, cache_,
+                        options_.slides ? options_.context / page_tokens : 0);
+}
+
+void Batcher::cancel(SequenceId id) {
+  if (Sequence* sequence = find(id)) remove(*sequence);
+}
+
+std::vector<SequenceId> Batcher::cancel_all() {
+  std::vector<SequenceId> ids;
+  for (Sequences* list : {&running_, &waiting_}) {
+    for (; !list->empty(); remove(list->front())) ids.push_back(list->front().request.sequence);
+  }
+  return ids;
+}
+
+void Batcher::restart(const BatcherOptions& options) {
+  while (!running_.empty()) evict(std::prev(running_.end()));
+  for (Sequence& sequence : waiting_) sequence.flights = sequence.guesses_sent = 0;
+  flights_.clear();
+  options_ = options;
+  cache_ = PageCache(options.kv_pages);
+}
+
+std::vector<Output> Batcher::complete(StepResult result, double now_s) {
+  if (flights_.empty() || flights_.front().id != result.id)
+    fail("step {} came back out of turn", result.id);
+  const Flight& flight = flights_.front();
+  if (result.predictions.size() != flight.predictions) {
+    fail("step {} came back with {} predictions, not {}", result.id, result.predictions.size(),
+         flight.predictions);
+  }
+  for (const Prediction& prediction : result.predictions)
+    check_tokens({&prediction.chosen.token, 1}, options_.vocabulary);
+  if (flight.is_alone) options_.pace.observe(flight.work, now_s - flight.start_s);
+
+  std::vector<Output> outputs;
+  std::span<Prediction> rest = result.predictions;
+  for (const auto& [sequence, scored_rows, samples] : flight.parts) {
+    const std::span<Prediction> own = rest.first(scored_rows);
+    rest = rest.subspan(scored_rows);
+    if (sequence == nullptr) continue;
+    --sequence->flights;
+    if (own.empty()) continue;
+    const Output& output = outputs.emplace_back(sequence->accept(own, samples));
+    if (samples > 1) totals_.accepted_tokens += output.predictions.size() - 1;
+    if (output.finish != Finish::not_yet) {
+      remove(*sequence);
+    } else if (samples > 0) {
+      publish(*sequence);
+      if (options_.policy.looks_up) sequence->guesser.look_up(sequence->history());
+      if (sequence->draft == Sequence::Draft::done) sequence->draft = Sequence::Draft::idle;
+    }
+  }
+  flights_.pop_front();
+  return outputs;
+}
+
+Load Batcher::load() const {
+  Load load = totals_;
+  load.running = running_.size();
+  load.waiting = waiting_.size();
+  load.kv_pages = options_.kv_pages;
+  load.kv_pages_used = cache_.used();
+  load.kv_pages_cached = cache_.cached();
+  return load;
+}
+
+Sequence* Batcher::find(SequenceId id) {
+  for (Sequences* list : {&running_, &waiting_}) {
+    for (Sequence& sequence : *list) {
+      if (sequence.request.sequence == id) return &sequence;
+    }
+  }
+  return nullptr;
+}
+
+void Batcher::remove(Sequence& sequence) {
+  publish(sequence);
+  for (Flight& flight : flights_) {
+    for (Part& part : flight.parts) {
+      if (part.sequence == &sequence) part.sequence = nullptr;
+    }
+  }
+  Sequences& list = sequence.is_running ? running_ : waiting_;
+  list.erase(std::ranges::find_if(list, [&](const Sequence& each) { return &each == &sequence; }));
+}
+
+void Batcher::publish(Sequence& sequence) {
+  // A step that runs ahead caches a token that the history does not have yet.
+  const std::span<const Token> history = sequence.history();
+  if (options_.policy.caches_prefixes)
+    sequence.pages.publish(history.first(std::min(sequence.sent, history.size())));
+}
+
+/// Takes the pages of the youngest running sequence. Its steps in flight still count.
+void Batcher::evict(Sequences::iterator sequence) {
+  sequence->pages.clear();
+  sequence->sent = 0;
+  sequence->is_running = false;
+  sequence->is_resumed = true;
+  waiting_.splice(waiting_.begin(), running_, sequence);
+}
+
+/// Starts requests in order of arrival, while there are pages for all that is known of them.
+void Batcher::admit() {
+  const auto lacking = [](const Sequence& sequence) {
+    return sequence.pages.lacking(std::min(sequence.history().size(), sequence.end));
+  };
+  std::size_t promised = 0;
+  for (const Sequence& sequence : running_) promised += lacking(sequence);
+  while (!waiting_.empty() && running_.size() < max_running && waiting_.front().flights == 0) {
+    Sequence& sequence = waiting_.front();
+    const std::size_t held = sequence.pages.adopt_pages(sequence.skippable(), 0);
+    // Some room to grow, so that a request is not started only to be preempted.
+    const std::size_t headroom = std::min<std::size_t>(running_.size(), options_.kv_pages / 16);
+    promised += lacking(sequence);
+    if (promised + headroom > cache_.available()) return sequence.pages.clear();
+    sequence.skip_to(held);
+    sequence.is_running = true;
+    running_.splice(running_.end(), waiting_, waiting_.begin());
+  }
+}
+
+/// Preempts younger sequences until there are pages for some more rows. So the oldest always ends.
+bool Batcher::make_room(Sequence& sequence, std::size_t rows, const Step& step) {
+  while (sequence.pages.lacking(sequence.sent + rows) > cache_.available()) {
+    const auto youngest = std::prev(running_.end());
+    if (&*youngest == &sequence || youngest->last_step == step.id) return false;
+    evict(youngest);
+    ++totals_.preemptions;
+  }
+  return true;
+}
+
+}  // namespace troupe

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "engine/batching/pace.hpp"
+
+namespace troupe {
+
+/// The most requests that may run or wait at once.
+constexpr std::size_t max_sequences = 4096;
+
+/// What a user chooses about batching. None of it changes a token.
+struct BatchPolicy {
+  /// The most prompt tokens in one step; 0 chooses by the route and the load.
+  std::uint32_t prefill_chunk = 0;
+  bool caches_prefixes = true;
+  /// Whether to guess tokens from a sequence's own text.
+  bool looks_up = true;
+  /// What a step of the draft model costs beside one of the model; 0 if there is none.
+  double draft_cost = 0;
+};
+
+struct BatcherOptions {
+  std::uint64_t plan = 0;
+  std::uint32_t stages = 1;
+  std::uint32_t vocabulary = 0;
+  std::uint32_t context = 0;
+  /// At least enough for one full context.
+  std::uint32_t kv_pages = 0;
+  /// Whether the context, in whole pages, is a streaming window.
+  bool slides = false;
+  /// Whether to make a sequence's next step before its last token is back. It needs one stage.
+  bool runs_ahead = false;
+  Pace pace;
+  BatchPolicy policy;
+};
+
+BatcherOptions batching_for(std::uint64_t epoch, const ModelSpec& model, const Plan& plan,
+                            std::span<const NodeReport> nodes, const Workload& workload,
+                            const BatchPolicy& policy);
+
+/// What a batcher holds now, and has done so far.
+struct Load {
+  std::size_t running = 0;
+  std::size_t waiting = 0;
+  std::uint32_t kv_pages = 0;
+  std::uint32_t kv_pages_used = 0;
+  /// Free, but still of use to the prefix cache.
+  std::uint32_t kv_pages_cached = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t preemptions = 0;
+  std::uint64_t guessed_tokens = 0;
+  std::uint64_t accepted_tokens = 0;
+};
+
+}  // namespace troupe

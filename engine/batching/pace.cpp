@@ -1,0 +1,40 @@
+#include "engine/batching/pace.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cost.hpp"
+#include "models/program.hpp"
+
+namespace troupe {
+
+double Pace::compute_s(double work) const {
+  // The longer of the two, and a little more where they are close and overlap imperfectly.
+  return std::cbrt(std::pow(weights_s, 3) + std::pow(work * row_s, 3));
+}
+
+void Pace::observe(double work, double elapsed_s) {
+  // A long step says more about the devices' true speed than about the links.
+  if (work > 2 * free_rows()) return;
+  const double excess_s = std::max(0.0, elapsed_s - compute_s(work));
+  // One stall must not pass for a slow link.
+  latency_s += (std::min(excess_s, 2 * step_s(work)) - latency_s) / 8;
+}
+
+Pace pace_of(const ModelSpec& model, const Plan& plan, std::span<const NodeReport> nodes) {
+  constexpr std::uint32_t far_position = 1024;
+  Pace pace{0, 0};
+  double far_row_s = 0;
+  for (const ShardPlacement& placed : plan.shards) {
+    const DeviceInfo& device = nodes[placed.node].device;
+    const OpList list = lower(model, placed.shard).list;
+    const Cost cost = cost_of(list, {0, 1, 1});
+    pace.row_s += cost.flops / device.flops_per_s;
+    pace.weights_s += cost.weight_bytes_read * device.flops_per_byte / device.flops_per_s;
+    far_row_s += cost_of(list, {far_position, 1, 1}).flops / device.flops_per_s;
+  }
+  pace.rows_per_position = (far_row_s / pace.row_s - 1) / far_position;
+  return pace;
+}
+
+}  // namespace troupe

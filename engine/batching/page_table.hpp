@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+
+#include "engine/batching/page_cache.hpp"
+#include "engine/step.hpp"
+
+namespace troupe {
+
+/// One sequence's KV pages. It shares the full ones, and alone writes to the last.
+///
+/// In a streaming window it keeps the first page, whose tokens are attention sinks, and the latest
+/// ones. Steps read a copy of the sinks, rotated to stand right before the rest.
+class PageTable {
+ public:
+  /// `window_pages` is 0 for no window.
+  PageTable(PageCache& cache, std::size_t window_pages)
+      : cache_(cache), window_pages_(window_pages) {}
+  PageTable(const PageTable&) = delete;
+  ~PageTable() { clear(); }
+
+  void clear();
+
+  /// Takes on the cache's full pages of `tokens`, if they reach past the `held` positions that the
+  /// table has. Returns how many it has now.
+  std::size_t adopt_pages(std::span<const Token> tokens, std::size_t held);
+
+  /// The same for part of one more page, which `step` may have to copy. Nothing if the sequence had
+  /// better wait for the next step, because this one has yet to write what it needs.
+  std::optional<std::size_t> adopt_tail(std::span<const Token> tokens, std::size_t held,
+                                        Step& step);
+
+  /// Offers the pages of `tokens`, which steps have been made for, to other sequences.
+  void publish(std::span<const Token> tokens);
+
+  /// Where a step's rows must end at the latest, if they start at `begin`.
+  std::size_t last_end(std::size_t begin) const;
+
+  /// How many more pages it takes to get to `end`.
+  std::size_t lacking(std::size_t end) const;
+
+  /// Takes those pages, and gives `part` its place in them.
+  void cover(std::size_t begin, std::size_t end, SequenceStep& part, Step& step);
+
+ private:
+  /// One past its last page, counting the dropped ones.
+  std::size_t end_index() const { return dropped_ + pages_.size(); }
+  const PrefixDigest& digest_before(std::size_t index, std::span<const Token> tokens);
+  PageCache::Match find(std::size_t index, std::span<const Token> tokens);
+  void truncate(std::size_t index);
+  void slide_to(std::size_t most_pages);
+
+  PageCache& cache_;
+  std::size_t window_pages_;
+  std::deque<std::uint32_t> pages_;
+  std::size_t dropped_ = 0;
+  std::optional<std::uint32_t> rotated_sinks_;
+  /// How many pages had been dropped when the sinks were last rotated.
+  std::size_t sinks_dropped_ = 0;
+  std::size_t published_ = 0;
+  std::vector<PrefixDigest> digests_{PrefixDigest{}};
+};
+
+}  // namespace troupe

@@ -1,0 +1,170 @@
+// What a batcher puts into a step.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/batching/batcher.hpp"
+#include "engine/batching/speculation.hpp"
+#include "kernels/arithmetic.hpp"
+
+namespace troupe {
+namespace {
+
+// Beside streams, a step with prompt tokens takes at most this many times as long as one without.
+constexpr double max_slowdown = 3;
+// With 16-bit weights a row does one FLOP per byte. Reading hides well behind 2.5 times as much,
+// and past 20 times a longer step gains nothing and keeps newcomers waiting.
+constexpr double least_chunk_reads = 2.5;
+constexpr double most_chunk_reads = 20;
+// A guess this likely is worth more than a step that runs ahead.
+constexpr double promising_chance = 0.5;
+
+std::size_t whole_tiles(double rows) {
+  const auto count = static_cast<std::size_t>(std::clamp<double>(rows, 1, max_step_rows));
+  return std::min<std::size_t>(round_up(count, tile_rows), max_step_rows);
+}
+
+}  // namespace
+
+std::optional<Step> Batcher::next_step(double now_s) {
+  // One spare step waits at the first stage, so that it never idles for a round trip. A stream's
+  // token would have to wait behind it, unless it is in it.
+  const bool allows_spare = options_.runs_ahead || decoders() == 0;
+  if (flights_.size() >= depth() + (allows_spare ? 1 : 0)) return std::nullopt;
+  admit();
+  Step step{options_.plan, totals_.steps};
+  Flight flight{step.id, now_s, flights_.empty()};
+  add_decode_rows(step, flight);
+  add_prefill_rows(step, flight);
+  if (step.sequences.empty()) return std::nullopt;
+  ++totals_.steps;
+  totals_.rows += flight.rows;
+  flights_.push_back(std::move(flight));
+  return step;
+}
+
+std::size_t Batcher::decoders() const {
+  return std::ranges::count_if(running_, &Sequence::decodes);
+}
+
+/// A step for each stage. Further ones cover the links, once each has rows enough to be efficient.
+std::size_t Batcher::depth() const {
+  if (options_.stages == 1) return 1;
+  const std::size_t efficient =
+      decoders() / whole_tiles(least_chunk_reads * options_.pace.free_rows());
+  return std::clamp<std::size_t>(efficient, options_.stages, 2UL * options_.stages);
+}
+
+double Batcher::row_work(const Sequence& sequence) const {
+  return options_.pace.work_at(std::min<std::size_t>(sequence.sent, options_.context));
+}
+
+void Batcher::add_decode_rows(Step& step, Flight& flight) {
+  const std::size_t share = ceil_div(running_.size(), depth());
+  std::vector<Sequence*> ready;
+  std::vector<Prospect> prospects;
+  // With a prompt waiting no row is free, and a guess is worth less than a prompt's token.
+  const bool guesses = decoders() == running_.size();
+  for (Sequence& sequence : running_) {
+    if (ready.size() == share) break;
+    if (!sequence.decodes() || sequence.draft == Sequence::Draft::awaited) continue;
+    std::span<const Guess> guessed = sequence.guesser.guesses();
+    if (sequence.unsent() > 0) {
+      guessed = guessed.first(std::min(guessed.size(), guesses ? sequence.room_for_guesses() : 0));
+    } else {
+      const bool had_better_wait =
+          guesses && (options_.policy.draft_cost > 0 ||
+                      (!guessed.empty() && guessed[0].chance > promising_chance));
+      const bool follows_last_step = sequence.last_step + 1 == step.id;
+      if (!options_.runs_ahead || !follows_last_step || !sequence.can_run_ahead() ||
+          had_better_wait)
+        continue;
+      guessed = {};
+    }
+    ready.push_back(&sequence);
+    prospects.push_back({guessed, row_work(sequence)});
+  }
+  const std::vector<std::size_t> counts = guesses_to_check(prospects, options_.pace, max_step_rows);
+  for (std::size_t index = 0; index < ready.size(); ++index) {
+    Sequence& sequence = *ready[index];
+    if (!sequence.is_running || !make_room(sequence, 1, step)) continue;
+    // Nobody is preempted for a guess.
+    const bool has_room =
+        sequence.pages.lacking(sequence.sent + 1 + counts[index]) <= cache_.available();
+    take(sequence, 1, has_room ? counts[index] : 0, step, flight);
+  }
+}
+
+void Batcher::add_prefill_rows(Step& step, Flight& flight) {
+  std::vector<Sequence*> prompts;
+  for (Sequence& sequence : running_) {
+    if (!sequence.decodes() && sequence.unsent() > 0) prompts.push_back(&sequence);
+  }
+  if (prompts.empty()) return;
+  // Short prompts pass long ones, but every other step starts with the oldest.
+  const auto first_sorted = prompts.begin() + static_cast<std::ptrdiff_t>(step.id % 2);
+  std::stable_sort(first_sorted, prompts.end(), [](const Sequence* left, const Sequence* right) {
+    return left->unsent() < right->unsent();
+  });
+
+  std::size_t room = std::min(prefill_rows(), max_step_rows - flight.rows);
+  const double most_work = prefill_work(flight);
+  for (Sequence* sequence : prompts) {
+    if (room == 0 || flight.work >= most_work) break;
+    if (!sequence->is_running) continue;
+    // Another sequence may have computed more of the same prompt since the last chunk.
+    sequence->skip_to(sequence->pages.adopt_pages(sequence->skippable(), sequence->sent));
+    const auto held = sequence->pages.adopt_tail(sequence->skippable(), sequence->sent, step);
+    if (!held) continue;
+    sequence->skip_to(*held);
+
+    const std::size_t affordable = whole_tiles(static_cast<double>(flight.rows) +
+                                               (most_work - flight.work) / row_work(*sequence));
+    const std::size_t rows = std::min({room, sequence->unsent(), affordable - flight.rows,
+                                       sequence->pages.last_end(sequence->sent) - sequence->sent});
+    if (rows == 0 || !make_room(*sequence, rows, step)) continue;
+    take(*sequence, rows, 0, step, flight);
+    room -= rows;
+  }
+}
+
+/// A pipeline idles for one chunk per further stage, so chunks shrink with its depth, down to the
+/// size at which a stage still computes for longer than it takes to read its weights.
+std::size_t Batcher::prefill_rows() const {
+  if (options_.policy.prefill_chunk != 0) return options_.policy.prefill_chunk;
+  const double most = most_chunk_reads * options_.pace.free_rows();
+  if (options_.stages == 1) return whole_tiles(most);
+  double prompts = 0;
+  for (const Sequence& sequence : running_) {
+    if (!sequence.decodes()) prompts += static_cast<double>(sequence.history().size());
+  }
+  const double share =
+      std::min({prompts / (32 * (options_.stages - 1)), most, max_step_rows / 4.0});
+  return whole_tiles(std::max(least_chunk_reads * options_.pace.free_rows(), share));
+}
+
+/// The most work that a step may have, prompts included.
+double Batcher::prefill_work(const Flight& flight) const {
+  const Pace& pace = options_.pace;
+  double streams_work = 0;
+  for (const Sequence& sequence : running_) {
+    if (sequence.decodes()) streams_work += row_work(sequence);
+  }
+  if (streams_work == 0) return INFINITY;
+  const double ordinary_s =
+      pace.step_s(std::max(flight.work, streams_work / static_cast<double>(depth())));
+  return (max_slowdown * ordinary_s - pace.latency_s) / pace.row_s;
+}
+
+void Batcher::take(Sequence& sequence, std::size_t rows, std::size_t guesses, Step& step,
+                   Flight& flight) {
+  const SequenceStep& part = sequence.add_to(step, rows, guesses, steerer_);
+  publish(sequence);
+  flight.parts.push_back({&sequence, part.scored_rows(), part.samples});
+  flight.predictions += part.scored_rows();
+  flight.rows += part.tokens.size();
+  flight.work += static_cast<double>(part.tokens.size()) * row_work(sequence);
+  sequence.sampled_index = flight.predictions - 1;
+  totals_.guessed_tokens += part.tokens.size() - rows;
+}
+
+}  // namespace troupe

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <concepts>
+#include <tuple>
+
+namespace troupe {
+
+/// Lists a struct's fields in wire order. The structured binding stops compiling when one is added.
+#define TROUPE_FIELDS(Type, ...)                 \
+  template <class Value>                         \
+  requires std::same_as<const Value, const Type> \
+  auto fields(Value& whole) {                    \
+    auto& [__VA_ARGS__] = whole;                 \
+    return std::tie(__VA_ARGS__);                \
+  }
+
+template <class Value>
+requires std::is_empty_v<Value> std::tuple<> fields(Value& /*whole*/) {
+  return {};
+}
+
+}  // namespace troupe
