@@ -26,6 +26,11 @@ class BlockingQueue {
     return item;
   }
 
+  bool is_empty() {
+    const std::lock_guard lock(mutex_);
+    return items_.empty();
+  }
+
  private:
   std::mutex mutex_;
   std::condition_variable filled_;

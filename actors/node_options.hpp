@@ -15,6 +15,10 @@ struct NodeOptions {
   std::uint64_t limit_bytes = UINT64_MAX;
   /// Whether links between GPUs, which have no authentication or encryption, may leave the machine.
   bool trusts_network = false;
+  /// Where weights are kept between runs, and the most that may be there. Either empty or 0 for no
+  /// cache.
+  std::string cache_folder;
+  std::uint64_t cache_bytes = 0;
 };
 
 }  // namespace troupe

@@ -22,11 +22,12 @@ Answer generate(Session& session, const Request& request, TextStream stream) {
     if (answer.predictions.empty()) answer.prefill_s = elapsed_s;
     answer.decode_s = elapsed_s - answer.prefill_s;
     for (Prediction& prediction : output.predictions) {
+      if (stream.stops.has_stopped()) break;
       const Token token = prediction.chosen.token;
       if (!stream.detokenizer) {
         if (stream.prints)
           print_result(fmt::format("{}{}", answer.predictions.empty() ? "" : ",", token));
-      } else if (output.finish != Finish::stop) {
+      } else if (output.finish != Finish::stop || &prediction != &output.predictions.back()) {
         emit(stream.stops.push(stream.detokenizer->push(token)));
       }
       answer.predictions.push_back(std::move(prediction));

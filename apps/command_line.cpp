@@ -2,10 +2,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <charconv>
+#include <cmath>
 
 #include "apps/cluster_file.hpp"
 #include "apps/options.hpp"
-#include "engine/batcher.hpp"
+#include "engine/batching/batcher.hpp"
 #include "engine/step.hpp"
 #include "kernels/error.hpp"
 #include "kernels/ops.hpp"
@@ -49,6 +50,39 @@ CLI::Option* add_text(CLI::App& app, const char* flag, std::optional<std::string
       flag, [&](const std::string& text) { target = text; }, help);
 }
 
+CLI::Option* add_seconds(CLI::App& app, const char* flag, std::chrono::milliseconds& target,
+                         double least, const char* help) {
+  const auto store = [=, &target](const std::string& text) {
+    target =
+        std::chrono::milliseconds(std::lround(1000 * parse_number(flag, text, least, 86400.0)));
+  };
+  return app.add_option_function<std::string>(flag, store, help)->type_name("SECONDS");
+}
+
+void add_size(CLI::App& app, const char* flag, std::optional<std::uint64_t>& target,
+              const char* help) {
+  app.add_option_function<std::string>(
+         flag, [&](const std::string& text) { target = parse_size(text); }, help)
+      ->type_name("SIZE");
+}
+
+CLI::Option* add_file(CLI::App& app, const char* flag, std::string& target, const char* help) {
+  return app.add_option(flag, target, help)->type_name("FILE")->check([](const std::string& file) {
+    return file.empty() ? "the file name is empty" : "";
+  });
+}
+
+void add_node_timeout(CLI::App& app, std::chrono::milliseconds& timeout) {
+  add_seconds(app, "--node-timeout", timeout, 0.2,
+              "A node that is silent for this long is lost (4)");
+}
+
+void add_api_key(CLI::App& app, std::string& key) {
+  app.add_option("--api-key", key, "The key that clients must give")
+      ->type_name("KEY")
+      ->envname("TROUPE_API_KEY");
+}
+
 void add_model(CLI::App& app, ModelCommand& command) {
   app.add_option("MODEL", command.model, "A checkpoint folder or file, or a Hugging Face name")
       ->required();
@@ -61,14 +95,46 @@ void add_placement(CLI::App& app, Placement& placement) {
   auto* device = app.add_option("--device", placement.device, "auto, cpu, cuda or cuda:N");
   auto* threads =
       add_count(app, "--threads", placement.threads, "Compute threads per node", max_threads);
-  app.add_option("--cluster", placement.cluster_file,
-                 "Use the running nodes that a TOML file lists")
-      ->type_name("FILE")
-      ->check([](const std::string& file) { return file.empty() ? "the file name is empty" : ""; })
-      ->excludes(nodes, device, threads);
-  add_count(app, "--context", placement.context,
-            "Context length; by default the model's, or the most that fits");
+  auto* cluster = add_file(app, "--cluster", placement.cluster_file,
+                           "Use the running nodes that a TOML file lists")
+                      ->excludes(nodes, device, threads);
+  add_file(app, "--key", placement.key_file,
+           "The cluster key, if it is not where the cluster file says")
+      ->needs(cluster);
+  add_node_timeout(app, placement.node_timeout);
+  add_seconds(app, "--wait-for-nodes", placement.patience, 0,
+              "How long to wait while the model fits on no nodes (30)");
+  auto* context = add_count(app, "--context", placement.context,
+                            "Context length; by default the model's, or the most that fits");
+  const auto store_window = [&](const std::string& text) {
+    placement.window = parse_number<std::uint32_t>("--window", text, 3 * page_tokens, INT32_MAX);
+    if (placement.window % page_tokens != 0)
+      throw UsageError(
+          fmt::format("--window is {}, but must be a multiple of {}", text, page_tokens));
+  };
+  app.add_option_function<std::string>(
+         "--window", store_window,
+         "Go on for ever, attending to the first 64 and the latest of N tokens")
+      ->type_name("N")
+      ->excludes(context);
+  const auto store_kv_type = [&](const std::string& text) {
+    if (text != "fp8" && text != "native")
+      throw UsageError(fmt::format("--kv-type is \"{}\", but must be native or fp8", text));
+    placement.kv_type = text == "fp8" ? KvType::fp8 : KvType::native;
+  };
+  app.add_option_function<std::string>("--kv-type", store_kv_type,
+                                       "fp8 halves the KV cache, and is lossy")
+      ->type_name("native|fp8");
   add_count(app, "--prefill-chunk", placement.prefill_chunk, "The most prompt tokens in one step");
+}
+
+void add_shortcuts(CLI::App& app, Placement& placement) {
+  app.add_option("--draft", placement.draft, "A small model that guesses the next tokens")
+      ->type_name("MODEL");
+  app.add_flag("--lookup,!--no-lookup", placement.looks_up,
+               "Guess the next tokens from the text so far");
+  app.add_flag("--prefix-cache,!--no-prefix-cache", placement.caches_prefixes,
+               "Reuse the KV of text that has come before");
 }
 
 void add_scoring(CLI::App& app, ScoreCommand& command, const char* text_name) {
@@ -91,6 +157,7 @@ void add_scoring(CLI::App& app, ScoreCommand& command, const char* text_name) {
 
 void add_run(CLI::App& app, RunCommand& command) {
   add_scoring(app, command, "PROMPT");
+  add_shortcuts(app, command.placement);
   auto* raw = app.add_flag("--raw", command.raw, "Continue the prompt, with no chat template");
   add_text(app, "--system", command.system, "The system message")
       ->excludes(raw)
@@ -122,6 +189,49 @@ void add_bench(CLI::App& app, BenchCommand& command) {
   add_count(app, "--concurrency", command.concurrency, "Sequences at once (1)", max_sequences);
   add_count(app, "--repeat", command.repeat, "Report the medians of N runs (1)", 1000);
   add_placement(app, command.placement);
+  command.placement.looks_up = command.placement.caches_prefixes = false;
+  add_shortcuts(app, command.placement);
+}
+
+void add_serve(CLI::App& app, ServeCommand& command) {
+  add_model(app, command);
+  app.add_option("--host", command.host,
+                 "Listen here (127.0.0.1); any but loopback needs an API key");
+  add_number<std::uint16_t>(app, "--port", command.port, 0, UINT16_MAX,
+                            "The port (8000); 0 takes a free one");
+  add_api_key(app, command.api_key);
+  auto* certificate =
+      add_file(app, "--tls-cert", command.tls_cert, "Serve HTTPS with this PEM certificate chain");
+  certificate->needs(
+      add_file(app, "--tls-key", command.tls_key, "Its PEM private key")->needs(certificate));
+  app.add_option("--model-name", command.model_name, "The model's name in the API")
+      ->type_name("NAME");
+  app.add_option("--allow-origin", command.allowed_origins,
+                 "Let web pages of this origin in; may be repeated")
+      ->type_name("ORIGIN")
+      ->allow_extra_args(false);
+  add_count(app, "--max-requests", command.max_requests,
+            "The most sequences that may run or wait (1024)", max_sequences);
+  add_count(app, "--kv-tokens", command.kv_tokens,
+            "The tokens that the KV cache holds for all requests");
+  add_seconds(app, "--client-timeout", command.client_timeout, 0.1,
+              "How long a client may stall (10)");
+  add_seconds(app, "--shutdown-timeout", command.shutdown_timeout, 0,
+              "How long answers may go on after SIGTERM (30)");
+  add_placement(app, command.placement);
+  add_shortcuts(app, command.placement);
+}
+
+void add_status(CLI::App& app, StatusCommand& command) {
+  app.add_option("URL,--url", command.url, "The server (http://127.0.0.1:8000)");
+  add_api_key(app, command.api_key);
+  app.add_flag("--json", command.json, "Print the result as JSON");
+}
+
+void add_init(CLI::App& app, InitCommand& command) {
+  app.add_option("HOST", command.hosts, "The nodes, as HOST or HOST:PORT");
+  app.add_option("--dir", command.folder, "Where to write (the current folder)")
+      ->type_name("FOLDER");
 }
 
 void add_node(CLI::App& app, NodeCommand& command) {
@@ -134,10 +244,12 @@ void add_node(CLI::App& app, NodeCommand& command) {
       ->excludes(config);
   add_text(app, "--device", command.device, "auto, cpu, cuda or cuda:N");
   add_count(app, "--threads", command.threads, "Compute threads", max_threads);
-  const auto store_size = [&](const std::string& text) { command.memory_bytes = parse_size(text); };
-  app.add_option_function<std::string>("--memory", store_size,
-                                       "The most memory to use, such as 8GB")
-      ->type_name("SIZE");
+  add_size(app, "--memory", command.memory_bytes, "The most memory to use, such as 8GB");
+  add_file(app, "--key", command.key_file, "The cluster key that `troupe init` wrote");
+  add_node_timeout(app, command.node_timeout);
+  add_text(app, "--cache-dir", command.cache_folder, "Where to keep weights between runs")
+      ->type_name("FOLDER");
+  add_size(app, "--cache-size", command.cache_bytes, "The most to keep there; 0 for no cache");
   // An empty group hides it from the help.
   app.add_flag("--attached", command.is_attached)->group("");
 }
@@ -161,6 +273,9 @@ std::optional<Command> parse_command_line(int count, const char* const* argument
       +[](CLI::App& score, ScoreCommand& command) { add_scoring(score, command, "TEXT"); });
   add_command("tokenize", "Print a text's token ids", add_tokenize);
   add_command("bench", "Measure speed, beside the hardware's limit", add_bench);
+  add_command("serve", "Serve the OpenAI API over HTTP", add_serve);
+  add_command("status", "Show the nodes, shards, memory and load of a server", add_status);
+  add_command("init", "Write a starter cluster file and a cluster key", add_init);
   add_command("node", "Run a worker", add_node);
   try {
     app.parse(count, arguments);
@@ -170,7 +285,8 @@ std::optional<Command> parse_command_line(int count, const char* const* argument
   } catch (const std::runtime_error& error) {
     throw UsageError(error.what());
   }
-  if (!chosen) throw UsageError("give a command: run, score, tokenize, bench or node");
+  if (!chosen)
+    throw UsageError("give a command: run, serve, status, score, tokenize, bench, init or node");
   return chosen;
 }
 

@@ -17,18 +17,26 @@ std::filesystem::path fetch_model(const std::string& model, ModelParts parts) {
   });
 }
 
+std::shared_ptr<const Model> load_model(const std::filesystem::path& path,
+                                        const Placement& placement) {
+  auto model = std::make_shared<Model>(load_model(path));
+  model->spec.kv_type = placement.kv_type;
+  return model;
+}
+
 Inputs::Inputs(const ScoreCommand& command) {
   const std::filesystem::path path = fetch_model(command.model, ModelParts::all);
   folder = checkpoint_folder(path);
-  model = std::make_shared<Model>(load_model(path));
+  model = load_model(path, command.placement);
   if (command.token_ids.empty() || std::filesystem::exists(folder / "tokenizer.json")) {
     tokenizer.emplace(folder);
   }
-  context = command.placement.context != 0 ? command.placement.context : model->spec.context;
+  max_tokens = command.placement.context != 0 ? command.placement.context : model->spec.context;
+  if (command.placement.window != 0) max_tokens = max_sliding_tokens;
 }
 
 void Inputs::check(const Request& request) const {
-  troupe::check(request, model->spec.vocabulary, context);
+  troupe::check(request, model->spec.vocabulary, max_tokens);
 }
 
 ChatTemplate require_chat_template(const std::filesystem::path& folder) {

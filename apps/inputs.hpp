@@ -12,6 +12,10 @@ namespace troupe {
 /// The local path of MODEL, after a download with progress if it needs one.
 std::filesystem::path fetch_model(const std::string& model, ModelParts parts);
 
+/// Reads a checkpoint, to be run as a placement says.
+std::shared_ptr<const Model> load_model(const std::filesystem::path& path,
+                                        const Placement& placement);
+
 /// A command's model, and its tokenizer unless the command gives token ids and there is none.
 struct Inputs {
   explicit Inputs(const ScoreCommand& command);
@@ -22,7 +26,8 @@ struct Inputs {
   std::filesystem::path folder;
   std::shared_ptr<const Model> model;
   std::optional<Tokenizer> tokenizer;
-  std::uint32_t context;
+  /// Of a prompt and its answer together.
+  std::uint32_t max_tokens;
 };
 
 ChatTemplate require_chat_template(const std::filesystem::path& folder);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "kernels/dtype.hpp"
 #include "kernels/token.hpp"
 
 namespace troupe {
@@ -16,7 +18,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Where a model runs. A count of 0 leaves the choice to Troupe.
+constexpr std::chrono::milliseconds default_node_timeout{4000};
+
+/// Where and how a model runs. A count of 0 leaves the choice to Troupe.
 struct Placement {
   std::uint32_t nodes = 0;
   std::string cluster_file;
@@ -24,6 +28,16 @@ struct Placement {
   std::uint32_t threads = 0;
   std::uint32_t context = 0;
   std::uint32_t prefill_chunk = 0;
+  std::string key_file;
+  std::chrono::milliseconds node_timeout = default_node_timeout;
+  /// How long requests wait for a lost node, if the model does not fit without it.
+  std::chrono::milliseconds patience{30'000};
+  KvType kv_type = KvType::native;
+  /// A streaming window, in place of the context.
+  std::uint32_t window = 0;
+  bool caches_prefixes = true;
+  bool looks_up = true;
+  std::string draft;
 };
 
 struct ModelCommand {
@@ -77,11 +91,46 @@ struct NodeCommand {
   std::optional<std::string> device;
   std::optional<std::uint32_t> threads;
   std::optional<std::uint64_t> memory_bytes;
+  std::string key_file;
+  std::chrono::milliseconds node_timeout = default_node_timeout;
+  std::optional<std::string> cache_folder;
+  std::optional<std::uint64_t> cache_bytes;
   /// Started by `--nodes`.
   bool is_attached = false;
 };
 
-using Command = std::variant<RunCommand, ScoreCommand, TokenizeCommand, BenchCommand, NodeCommand>;
+struct ServeCommand : ModelCommand {
+  Placement placement;
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 8000;
+  std::string api_key;
+  std::string tls_cert;
+  std::string tls_key;
+  /// What /v1/models calls the model; MODEL if empty.
+  std::string model_name;
+  std::vector<std::string> allowed_origins;
+  /// The most sequences that may run or wait.
+  std::uint32_t max_requests = 1024;
+  /// The size of the KV cache; 0 leaves it to Troupe.
+  std::uint32_t kv_tokens = 0;
+  std::chrono::milliseconds client_timeout{10'000};
+  std::chrono::milliseconds shutdown_timeout{30'000};
+};
+
+struct StatusCommand {
+  std::string url = "http://127.0.0.1:8000";
+  std::string api_key;
+  bool json = false;
+};
+
+struct InitCommand {
+  std::string folder = ".";
+  /// HOST or HOST:PORT, one for each node.
+  std::vector<std::string> hosts;
+};
+
+using Command = std::variant<RunCommand, ScoreCommand, TokenizeCommand, BenchCommand, NodeCommand,
+                             ServeCommand, StatusCommand, InitCommand>;
 
 /// Nothing if it has printed the help or the version.
 std::optional<Command> parse_command_line(int count, const char* const* arguments);

@@ -27,8 +27,9 @@ void add_logprobs(std::span<const Prediction> predictions, OrderedJson& document
 
 OrderedJson shards_of(const Session& session) {
   OrderedJson shards;
-  for (const ShardPlacement& placed : session.planned().plan.shards) {
-    const NodeReport& node = session.planned().nodes[placed.node];
+  const Planned planned = session.planned();
+  for (const ShardPlacement& placed : planned.plan.shards) {
+    const NodeReport& node = planned.nodes[placed.node];
     OrderedJson blocks;
     for (std::uint32_t block = placed.shard.first_block; block < placed.shard.end_block; ++block) {
       blocks.push_back(session.model().spec.blocks[block].name);

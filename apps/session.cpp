@@ -3,15 +3,18 @@
 #include "actors/roles/coordinator.hpp"
 #include "actors/roles/node.hpp"
 #include "actors/roles/scheduler.hpp"
-#include "apps/cluster_file.hpp"
 #include "apps/console.hpp"
+#include "apps/draft_model.hpp"
 #include "kernels/error.hpp"
+#include "kernels/overloaded.hpp"
 
 namespace troupe {
 namespace {
 
 // The KV of a longer context would push still more blocks from the GPUs to the CPU.
 constexpr std::uint32_t spilled_context = 4096;
+// Draft tokens wait behind a chunk of another sequence's prompt.
+constexpr std::uint32_t draft_chunk_tokens = 66;
 
 /// The context that the nodes can hold beside the model, or 0 if they cannot hold it.
 std::uint32_t context_on(const ModelSpec& model, std::span<const NodeReport> nodes,
@@ -21,24 +24,41 @@ std::uint32_t context_on(const ModelSpec& model, std::span<const NodeReport> nod
   return 0;
 }
 
+void print_plan(const ModelSpec& model, const Planned& planned) {
+  for (const ShardPlacement& placed : planned.plan.shards) {
+    const NodeReport& node = planned.nodes[placed.node];
+    const auto size = [](std::uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
+    const std::uint32_t threads = node.device.threads;
+    print_note(fmt::format(
+        "{}: {} to {}, {} and {} of KV on {} ({}{}), pid {}{}", node.name,
+        model.blocks[placed.shard.first_block].name, model.blocks[placed.shard.end_block - 1].name,
+        size(placed.weight_bytes), size(placed.kv_bytes), node.device.name, node.device.kind,
+        threads == 0 ? "" : fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s"),
+        node.pid, placed.links_to_next ? ", on by NCCL" : ""));
+  }
+}
+
 }  // namespace
 
-Session::Session(std::shared_ptr<const Model> model, const Placement& placement,
-                 std::uint32_t sequences)
-    : model_(std::move(model)), workers_(model_->spec, placement) {
-  CoordinatorOptions options{{}, {placement.context, sequences}, placement.prefill_chunk};
-  for (const Address& address : workers_.addresses()) {
-    options.members.push_back({LocalNodes::name_of(options.members.size()), address});
-  }
-  if (!placement.cluster_file.empty()) {
-    for (const NodeEntry& node : read_cluster_file(placement.cluster_file)) {
-      options.members.push_back({node.options.name, node.address});
-    }
-  }
+Session::Session(std::shared_ptr<const Model> model, const Placement& placement, Workload workload)
+    : model_(std::move(model)),
+      workers_(model_->spec, placement),
+      system_(System::Mode::real, workers_.key(), placement.node_timeout) {
+  workload.slides = placement.window != 0;
+  workload.context = workload.slides ? placement.window : placement.context;
+  CoordinatorOptions options{
+      .members = workers_.members(),
+      .workload = workload,
+      .policy = {placement.prefill_chunk, placement.caches_prefixes, placement.looks_up},
+      .patience = placement.patience};
+  const auto draft = placement.draft.empty() ? nullptr : load_draft(placement.draft, model_->spec);
+  if (draft) options.policy.draft_cost = draft_cost(draft->spec, model_->spec);
   if (options.members.empty()) add_local_members(placement, options);
-  system_.spawn(std::make_unique<Coordinator>(
-      model_, std::move(options), [this](Event event) { events_.push(std::move(event)); }));
+  system_.spawn(std::make_unique<Coordinator>(model_, std::move(options),
+                                              [this](Event event) { notice(std::move(event)); }));
   await_ready();
+  max_tokens_ = workload.slides ? max_sliding_tokens : planned().plan.context;
+  if (draft) start_drafter(draft, placement);
 }
 
 void Session::add_local_members(const Placement& placement, CoordinatorOptions& options) {
@@ -52,7 +72,7 @@ void Session::add_local_members(const Placement& placement, CoordinatorOptions& 
     nodes.insert(nodes.begin() + place, {.device = devices_[place]->info()});
     const std::uint32_t context = context_on(model_->spec, nodes, options.workload);
     if (context == 0) continue;
-    if (name == "cpu" && placement.context == 0)
+    if (name == "cpu" && options.workload.context == 0)
       options.workload.context = std::min(context, spilled_context);
     break;
   }
@@ -65,7 +85,52 @@ void Session::add_local_members(const Placement& placement, CoordinatorOptions& 
   }
 }
 
+/// The draft runs in this process, so that its tokens cross no link.
+void Session::start_drafter(std::shared_ptr<const Model> draft, const Placement& placement) {
+  if (devices_.empty()) {
+    devices_.push_back(open_device(placement.device, placement.threads));
+    runners_.push_back(make_thread_runner());
+  }
+  const NodeOptions local{.name = "draft"};
+  const Plan plan = planned().plan;
+  const CoordinatorOptions options{
+      .members = {{local.name, system_.spawn(std::make_unique<Node>(local, *devices_.back(),
+                                                                    *runners_.back()))}},
+      .workload = {.context = std::min(plan.context, draft->spec.context),
+                   .wanted_tokens = std::uint64_t{plan.kv_pages} * page_tokens},
+      .policy = {.prefill_chunk = draft_chunk_tokens, .looks_up = false}};
+  const auto observer = [this, target = scheduler_](Event event) {
+    const auto pass_on = [&](SequenceId sequence, std::optional<Candidate> drafted) {
+      call<Scheduler>(target, [=](Scheduler& role) { role.take_draft(sequence, drafted); });
+    };
+    std::visit(
+        Overloaded{[&](Output& output) { pass_on(output.sequence, output.predictions[0].chosen); },
+                   [&](Refused& refused) { pass_on(refused.sequence, std::nullopt); },
+                   [&](Ready& ready) { events_.push(ready); },
+                   [&](Failure& failure) { notice(Failure{"the draft model: " + failure.text}); },
+                   [](auto&) {}},
+        event);
+  };
+  system_.spawn(std::make_unique<Coordinator>(std::move(draft), options, observer));
+  Event event;
+  while (!std::holds_alternative<Ready>(event)) event = next_event();
+  call<Scheduler>(scheduler_, [drafter = std::get<Ready>(event).scheduler](Scheduler& scheduler) {
+    scheduler.use_drafter(drafter);
+  });
+}
+
+Planned Session::planned() const {
+  const std::lock_guard lock(state_mutex_);
+  return planned_;
+}
+
+std::optional<std::string> Session::problem() const {
+  const std::lock_guard lock(state_mutex_);
+  return problem_;
+}
+
 std::uint64_t Session::weight_bytes() const {
+  const std::lock_guard lock(state_mutex_);
   std::uint64_t bytes = 0;
   for (const ShardPlacement& shard : planned_.plan.shards) bytes += shard.weight_bytes;
   return bytes;
@@ -81,8 +146,9 @@ void Session::cancel(SequenceId sequence) const {
   call<Scheduler>(scheduler_, [sequence](Scheduler& scheduler) { scheduler.cancel(sequence); });
 }
 
-void Session::clear(SequenceId sequence) const {
-  call<Scheduler>(scheduler_, [sequence](Scheduler& scheduler) { scheduler.clear(sequence); });
+void Session::ask_load(std::function<void(Load)> answer) const {
+  call<Scheduler>(scheduler_,
+                  [answer = std::move(answer)](Scheduler& scheduler) { answer(scheduler.load()); });
 }
 
 Output Session::next_output() {
@@ -92,10 +158,32 @@ Output Session::next_output() {
   }
 }
 
+void Session::listen(Observer observer) {
+  const std::lock_guard lock(listener_mutex_);
+  listener_ = std::move(observer);
+  while (listener_ && !events_.is_empty()) listener_(events_.pop());
+}
+
+void Session::notice(Event event) {
+  {
+    const std::lock_guard lock(state_mutex_);
+    std::visit(Overloaded{[&](const Planned& planned) { planned_ = planned; },
+                          [&](const Paused& paused) { problem_ = paused.text; },
+                          [&](const Failure& failure) { problem_ = failure.text; },
+                          [&](const Ready&) { problem_.reset(); }, [](const auto&) {}},
+               event);
+  }
+  const std::lock_guard lock(listener_mutex_);
+  if (listener_) return listener_(std::move(event));
+  events_.push(std::move(event));
+}
+
 Event Session::next_event() {
   Event event = events_.pop();
   if (const auto* failure = std::get_if<Failure>(&event)) throw Error(failure->text);
   if (const auto* refused = std::get_if<Refused>(&event)) throw Error(refused->text);
+  if (const auto* paused = std::get_if<Paused>(&event)) print_note(paused->text);
+  if (const auto* planned = std::get_if<Planned>(&event)) print_plan(model_->spec, *planned);
   return event;
 }
 
@@ -103,11 +191,8 @@ void Session::await_ready() {
   const Clock::time_point start = Clock::now();
   ProgressLine progress;
   while (!scheduler_) {
-    Event event = next_event();
-    if (auto* planned = std::get_if<Planned>(&event)) {
-      planned_ = std::move(*planned);
-      print_plan();
-    } else if (const auto* loading = std::get_if<LoadProgress>(&event)) {
+    const Event event = next_event();
+    if (const auto* loading = std::get_if<LoadProgress>(&event)) {
       progress.show("loading", loading->done_bytes, weight_bytes());
     } else if (const auto* ready = std::get_if<Ready>(&event)) {
       scheduler_ = ready->scheduler;
@@ -116,26 +201,12 @@ void Session::await_ready() {
   progress.erase();
   load_s_ = seconds_between(start, Clock::now());
   const auto bytes = static_cast<double>(weight_bytes());
+  const std::uint32_t context = planned().plan.context;
   print_note(fmt::format("loaded {} in {:.2f} s ({:.2f} GB/s); context {}{}", format_bytes(bytes),
-                         load_s_, bytes / load_s_ / 1e9, planned_.plan.context,
-                         planned_.plan.context < model_->spec.context
+                         load_s_, bytes / load_s_ / 1e9, context,
+                         context < model_->spec.context
                              ? fmt::format(" of the model's {}", model_->spec.context)
                              : ""));
-}
-
-void Session::print_plan() const {
-  for (const ShardPlacement& placed : planned_.plan.shards) {
-    const NodeReport& node = planned_.nodes[placed.node];
-    const auto size = [](std::uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
-    const std::uint32_t threads = node.device.threads;
-    print_note(fmt::format(
-        "{}: {} to {}, {} and {} of KV on {} ({}{}), pid {}{}", node.name,
-        model_->spec.blocks[placed.shard.first_block].name,
-        model_->spec.blocks[placed.shard.end_block - 1].name, size(placed.weight_bytes),
-        size(placed.kv_bytes), node.device.name, node.device.kind,
-        threads == 0 ? "" : fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s"),
-        node.pid, placed.links_to_next ? ", on by NCCL" : ""));
-  }
 }
 
 }  // namespace troupe

@@ -113,16 +113,10 @@ void Coordinator::assign() {
   const auto shard_at = [this](std::size_t stage) {
     return peers_[plan_.shards[stage].node].shard;
   };
-  BatcherOptions batching{.plan = first_plan,
-                          .stages = static_cast<std::uint32_t>(plan_.shards.size()),
-                          .vocabulary = model_->spec.vocabulary,
-                          .context = plan_.context,
-                          .kv_pages = plan_.kv_pages,
-                          .prefill_chunk = options_.prefill_chunk};
-  for (const Peer& peer : peers_) {
-    batching.flops_per_byte = std::max(batching.flops_per_byte, peer.report->device.flops_per_byte);
-  }
-  batching.runs_ahead = peers_.size() == 1 && peers_[0].report->device.slots > 1;
+  std::vector<NodeReport> reports;
+  for (const Peer& peer : peers_) reports.push_back(*peer.report);
+  const BatcherOptions batching =
+      batching_for(first_plan, model_->spec, plan_, reports, options_.workload, options_.policy);
   scheduler_ = spawn_child(std::make_unique<Scheduler>(batching, shard_at(0), self(), observer_));
   const Handle feeder = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
   for (std::size_t stage = 0; stage < plan_.shards.size(); ++stage) {

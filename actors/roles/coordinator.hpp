@@ -1,21 +1,19 @@
 #pragma once
 
 #include "actors/events.hpp"
+#include "actors/member.hpp"
 #include "actors/shell/role.hpp"
+#include "engine/batching/options.hpp"
 #include "models/model.hpp"
 
 namespace troupe {
 
-/// A node to use: in another process at an address, or in this one.
-struct Member {
-  std::string name;
-  std::variant<Address, Handle> location;
-};
-
 struct CoordinatorOptions {
   std::vector<Member> members;
   Workload workload;
-  std::uint32_t prefill_chunk = 0;
+  BatchPolicy policy;
+  /// How long requests wait while the model fits on no set of nodes.
+  std::chrono::milliseconds patience{30'000};
 };
 
 /// Claims the nodes, places the model, starts the shards and watches over them. Its end, for any

@@ -41,6 +41,8 @@ class Role {
   virtual void on_unreadable(const Handle& /*sender*/, const std::string& text) { on_error(text); }
 
   Handle self() const;
+  /// On the system's steady clock, which a simulation moves.
+  std::chrono::nanoseconds now() const;
   void post(const Handle& receiver, const Message& message,
             const std::vector<Handle>& handles = {});
   void post(const Handle& receiver, Bytes encoded, const std::vector<Handle>& handles = {});

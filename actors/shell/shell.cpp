@@ -171,6 +171,10 @@ Handle::Handle(const caf::actor& actor)
     : actor_(std::make_shared<caf::actor>(actor)),
       identity_(caf::actor_cast<caf::actor_control_block*>(actor)) {}
 
+std::chrono::nanoseconds Role::now() const {
+  return shell_->clock().now().time_since_epoch();
+}
+
 Handle Role::self() const {
   return Handle(caf::actor_cast<caf::actor>(shell_));
 }
@@ -250,7 +254,8 @@ struct System::Parts {
   std::vector<Handle> roots;
 };
 
-System::System(Mode mode) : parts_(std::make_unique<Parts>(mode)) {}
+System::System(Mode mode, const ClusterKey& /*key*/, std::chrono::milliseconds /*timeout*/)
+    : parts_(std::make_unique<Parts>(mode)) {}
 
 System::~System() {
   stop_actors();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/shell/role.hpp"
+#include "actors/transport/cluster_key.hpp"
 
 namespace caf {
 class actor_system;
@@ -22,7 +23,9 @@ class System {
     simulated,
   };
 
-  explicit System(Mode mode = Mode::real);
+  /// A peer that has been silent for `timeout` counts as dead.
+  explicit System(Mode mode = Mode::real, const ClusterKey& key = {},
+                  std::chrono::milliseconds timeout = link_timeout);
   /// Ends every actor.
   ~System();
 

@@ -24,7 +24,6 @@ Timing time_requests(Session& session, std::uint32_t sequences, std::uint32_t pr
   std::mt19937 random(1);
   std::vector<Request> requests;
   for (SequenceId sequence = 0; sequence < sequences; ++sequence) {
-    session.clear(sequence);
     Request& request =
         requests.emplace_back(Request{sequence, std::vector<Token>(prompt_tokens), gen_tokens});
     for (Token& token : request.prompt)
@@ -40,7 +39,7 @@ Timing time_requests(Session& session, std::uint32_t sequences, std::uint32_t pr
   for (std::size_t running = sequences; running > 0;) {
     const Output output = session.next_output();
     timing.total_s = seconds_between(start, Clock::now());
-    if (in_prefill == 0) ++decoded;
+    if (in_prefill == 0) decoded += static_cast<double>(output.predictions.size());
     if (!started[output.sequence] && --in_prefill == 0) timing.prefill_s = timing.total_s;
     started[output.sequence] = true;
     if (output.finish != Finish::not_yet) --running;
@@ -85,12 +84,11 @@ void print_table(const BenchFigures& figures) {
 }  // namespace
 
 void execute(const BenchCommand& command) {
-  const auto model =
-      std::make_shared<const Model>(load_model(fetch_model(command.model, ModelParts::all)));
+  const auto model = load_model(fetch_model(command.model, ModelParts::all), command.placement);
   Placement placement = command.placement;
   const std::uint32_t length = command.prompt_tokens + command.gen_tokens;
   if (placement.context == 0) placement.context = std::min(length, model->spec.context);
-  if (length > placement.context) {
+  if (placement.window == 0 && length > placement.context) {
     fail("--prompt-tokens and --gen-tokens add up to {}, but the context holds {}", length,
          placement.context);
   }
@@ -99,7 +97,10 @@ void execute(const BenchCommand& command) {
   BenchFigures figures;
   std::uint32_t threads = 0;
   {
-    Session session(model, placement, command.concurrency);
+    // One sequence keeps several stages busy only in prefill.
+    const double sampled_share = command.concurrency == 1 ? 0 : 1.0 * command.gen_tokens / length;
+    Session session(model, placement,
+                    {.sequences = command.concurrency, .sampled_share = sampled_share});
     time_requests(session, 1, std::min(command.prompt_tokens, 16U),
                   std::min(command.gen_tokens, 2U));
     std::vector<Timing> timings(command.repeat);
@@ -113,12 +114,14 @@ void execute(const BenchCommand& command) {
                .decode_tok_s = median(timings, &Timing::decode_tok_s),
                .total_s = median(timings, &Timing::total_s),
                .weight_bytes = session.weight_bytes()};
-    add_work(command, list, session.planned().plan.shards.size(), figures);
-    for (const NodeReport& node : session.planned().nodes) threads += node.device.threads;
+    const Planned planned = session.planned();
+    add_work(command, list, planned.plan.shards.size(), figures);
+    for (const NodeReport& node : planned.nodes) threads += node.device.threads;
   }
 
   threads = std::min(threads, open_device(placement.device, 0)->info().threads);
-  const DeviceLimits limits = open_device(placement.device, threads)->measure_limits(list.kv_type);
+  const DeviceLimits limits =
+      open_device(placement.device, threads)->measure_limits(list.weights.front().type);
   figures.peak_gflop_s = limits.flops_per_s / 1e9;
   figures.read_gb_s = limits.read_bytes_per_s / 1e9;
   (command.json ? print_bench_json : print_table)(figures);

@@ -9,5 +9,8 @@ void execute(const ScoreCommand& command);
 void execute(const TokenizeCommand& command);
 void execute(const BenchCommand& command);
 void execute(const NodeCommand& command);
+void execute(const ServeCommand& command);
+void execute(const StatusCommand& command);
+void execute(const InitCommand& command);
 
 }  // namespace troupe

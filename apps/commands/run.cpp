@@ -117,12 +117,11 @@ void chat(const RunCommand& command, const Inputs& inputs) {
     }
     if (line == "/clear") {
       conversation.clear();
-      session.clear(request.sequence);
       continue;
     }
     try {
       request.prompt = conversation.prompt_for(line);
-      check(request, inputs.model->spec.vocabulary, session.planned().plan.context);
+      check(request, inputs.model->spec.vocabulary, session.max_tokens());
     } catch (const Error& error) {
       print_note(fmt::format("{} (/clear starts over)", error.what()));
       continue;

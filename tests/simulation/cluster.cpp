@@ -17,6 +17,7 @@ void record(Client& client, Event event) {
   std::visit(Overloaded{
                  [&](Planned& planned) { client.planned = std::move(planned); },
                  [](LoadProgress&) {},
+                 [](Paused&) {},
                  [&](Ready& ready) { client.scheduler = ready.scheduler; },
                  [&](Output& output) {
                    auto& answer = client.answers[output.sequence];
@@ -46,7 +47,7 @@ Cluster::Cluster(const ClusterShape& shape)
 }
 
 Client& Cluster::start(std::shared_ptr<const Model> model, std::uint32_t prefill_chunk) {
-  CoordinatorOptions options{.prefill_chunk = prefill_chunk};
+  CoordinatorOptions options{.policy = {.prefill_chunk = prefill_chunk, .looks_up = false}};
   for (std::size_t host = 1; host <= nodes_in_use; ++host) {
     options.members.push_back({name_of(host), Network::address(host)});
   }

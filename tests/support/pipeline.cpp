@@ -1,5 +1,7 @@
 #include "tests/support/pipeline.hpp"
 
+#include <algorithm>
+
 #include "kernels/overloaded.hpp"
 
 namespace troupe::test {
@@ -23,8 +25,10 @@ Pipeline::Pipeline(Device& device, const Model& model, std::vector<std::uint32_t
                .vocabulary = model.spec.vocabulary,
                .context = std::min(model.spec.context, kv_pages * page_tokens),
                .kv_pages = kv_pages,
-               .prefill_chunk = prefill_chunk,
-               .runs_ahead = cuts.empty() && (always_runs_ahead || device.info().slots > 1)}) {
+               .runs_ahead = cuts.empty() && (always_runs_ahead || device.info().slots > 1),
+               .pace = {.weights_s = max_step_rows},
+               .policy = {
+                   .prefill_chunk = prefill_chunk, .caches_prefixes = false, .looks_up = false}}) {
   cuts.push_back(whole_model(model.spec).end_block);
   std::uint32_t first = 0;
   for (const std::uint32_t end : cuts) {

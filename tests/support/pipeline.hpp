@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/batcher.hpp"
+#include "engine/batching/batcher.hpp"
 #include "tests/support/tiny_model.hpp"
 
 namespace troupe::test {
