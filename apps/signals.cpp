@@ -14,12 +14,19 @@ namespace troupe {
 namespace {
 
 std::mutex catcher_mutex;
-std::function<void()> catcher;
+std::function<void()> on_interrupt;
+std::function<void()> on_termination;
 
-bool catch_interrupt() {
+void set_action(std::function<void()>& slot, std::function<void()> action) {
   const std::lock_guard lock(catcher_mutex);
-  if (!catcher) return false;
-  std::exchange(catcher, nullptr)();
+  slot = std::move(action);
+}
+
+bool catch_signal(int number) {
+  const std::lock_guard lock(catcher_mutex);
+  std::function<void()>& action = number == SIGINT && on_interrupt ? on_interrupt : on_termination;
+  if (number == SIGHUP || !action) return false;
+  std::exchange(action, nullptr)();
   return true;
 }
 
@@ -48,7 +55,7 @@ void handle_signals(bool is_node) {
     int number = 0;
     do {
       sigwait(&signals, &number);
-    } while (number == SIGINT && catch_interrupt());
+    } while (catch_signal(number));
     if (is_node) _exit(0);
     print_note("");
     print_note("troupe: interrupted");
@@ -60,13 +67,19 @@ void handle_signals(bool is_node) {
 }
 
 InterruptCatcher::InterruptCatcher(std::function<void()> action) {
-  const std::lock_guard lock(catcher_mutex);
-  catcher = std::move(action);
+  set_action(on_interrupt, std::move(action));
 }
 
 InterruptCatcher::~InterruptCatcher() {
-  const std::lock_guard lock(catcher_mutex);
-  catcher = nullptr;
+  set_action(on_interrupt, nullptr);
+}
+
+TerminationCatcher::TerminationCatcher(std::function<void()> action) {
+  set_action(on_termination, std::move(action));
+}
+
+TerminationCatcher::~TerminationCatcher() {
+  set_action(on_termination, nullptr);
 }
 
 }  // namespace troupe

@@ -16,4 +16,13 @@ class InterruptCatcher {
   ~InterruptCatcher();
 };
 
+/// While one exists, the first SIGINT or SIGTERM calls `action` on another thread instead, and a
+/// second ends the process. The action must return at once.
+class TerminationCatcher {
+ public:
+  explicit TerminationCatcher(std::function<void()> action);
+  TerminationCatcher(const TerminationCatcher&) = delete;
+  ~TerminationCatcher();
+};
+
 }  // namespace troupe

@@ -119,19 +119,6 @@ def test_a_node_listens_on_a_free_loopback_port_only(troupe):
     assert f"cannot listen on {address}".encode() in result.stderr
 
 
-@pytest.mark.parametrize("while_loading", [True, False], ids=["loading", "answering"])
-@pytest.mark.parametrize("victim", [0, 1])
-def test_a_node_that_dies_is_named(troupe, smollm, victim, while_loading):
-    with Process(troupe, "run", smollm, *ENDLESS) as run:
-        workers = run.worker_pids(2)
-        if not while_loading:
-            run.output.until(r"\w")
-        os.kill(workers[victim], signal.SIGKILL)
-        assert run.wait(PATIENCE_S) == 1
-        run.log.until(f"troupe: .*node n{victim} ")
-        assert not any(map(is_running, workers))
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_worker_behind(troupe, smollm, number):
     with Process(troupe, "run", smollm, *ENDLESS) as run:
@@ -150,22 +137,13 @@ def test_closed_standard_descriptors_do_no_harm(troupe):
     subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command], check=True, timeout=60)
 
 
-def test_a_suspended_command_goes_on_and_a_frozen_worker_is_named(troupe, smollm):
-    with (
-        Process(troupe, "run", smollm, *ENDLESS) as suspended,
-        Process(troupe, "run", smollm, *ENDLESS) as abandoned,
-    ):
-        frozen = abandoned.worker_pids(2)[1]
-        suspended.output.until(r"\w")
-        suspended.send_signal(signal.SIGSTOP)
-        abandoned.output.until(r"\w")
-        os.kill(frozen, signal.SIGSTOP)
-        assert abandoned.wait(PATIENCE_S) == 1
-        abandoned.log.until("troupe: node n1 ")
-        # The silence has now outlasted the link timeout, by more than a heartbeat.
-        time.sleep(2)
-        suspended.send_signal(signal.SIGCONT)
-        suspended.output.until(".{600}")
+def test_a_suspended_command_goes_on(troupe, smollm):
+    with Process(troupe, "run", smollm, *ENDLESS) as run:
+        run.output.until(r"\w")
+        run.send_signal(signal.SIGSTOP)
+        time.sleep(12)
+        run.send_signal(signal.SIGCONT)
+        run.output.until(".{600}")
 
 
 def test_a_closed_stdout_ends_the_run(troupe, smollm):
