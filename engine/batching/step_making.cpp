@@ -23,6 +23,13 @@ std::size_t whole_tiles(double rows) {
   return std::min<std::size_t>(round_up(count, tile_rows), max_step_rows);
 }
 
+/// At most `rows` more for a step, but at least one, and such as to fill its last tile.
+std::size_t rows_within(double rows, std::size_t step_rows) {
+  const auto count = static_cast<std::size_t>(std::clamp<double>(rows, 1, max_step_rows));
+  const std::size_t over = (step_rows + count) % tile_rows;
+  return over < count && count < max_step_rows ? count - over : count;
+}
+
 }  // namespace
 
 std::optional<Step> Batcher::next_step(double now_s) {
@@ -108,8 +115,9 @@ void Batcher::add_prefill_rows(Step& step, Flight& flight) {
 
   std::size_t room = std::min(prefill_rows(), max_step_rows - flight.rows);
   const double most_work = prefill_work(flight);
+  bool is_full = false;
   for (Sequence* sequence : prompts) {
-    if (room == 0 || flight.work >= most_work) break;
+    if (room == 0 || is_full) break;
     if (!sequence->is_running) continue;
     // Another sequence may have computed more of the same prompt since the last chunk.
     sequence->skip_to(sequence->pages.adopt_pages(sequence->skippable(), sequence->sent));
@@ -117,13 +125,14 @@ void Batcher::add_prefill_rows(Step& step, Flight& flight) {
     if (!held) continue;
     sequence->skip_to(*held);
 
-    const std::size_t affordable = whole_tiles(static_cast<double>(flight.rows) +
-                                               (most_work - flight.work) / row_work(*sequence));
-    const std::size_t rows = std::min({room, sequence->unsent(), affordable - flight.rows,
+    const std::size_t affordable =
+        rows_within((most_work - flight.work) / row_work(*sequence), flight.rows);
+    const std::size_t rows = std::min({room, sequence->unsent(), affordable,
                                        sequence->pages.last_end(sequence->sent) - sequence->sent});
     if (rows == 0 || !make_room(*sequence, rows, step)) continue;
     take(*sequence, rows, 0, step, flight);
     room -= rows;
+    is_full = rows == affordable;
   }
 }
 
