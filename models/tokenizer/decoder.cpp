@@ -1,8 +1,11 @@
 #include "models/tokenizer/decoder.hpp"
 
+#include <charconv>
 #include <limits>
+#include <optional>
 
 #include "kernels/error.hpp"
+#include "models/tokenizer/byte_alphabet.hpp"
 #include "models/tokenizer/pre_tokenizer.hpp"
 
 namespace troupe::tokenizer {
@@ -20,7 +23,23 @@ Rewriter::Step read_metaspace(const Field& step) {
   };
 }
 
+/// The byte that a token such as `<0x0A>` stands for.
+std::optional<char> fallback_byte(std::string_view token) {
+  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
+  unsigned char byte = 0;
+  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
+  return static_cast<char>(byte);
+}
+
 }  // namespace
+
+Decoder::Reading Decoder::read(std::string_view spelling, bool at_start) const {
+  std::string edited = edits.apply({spelling, at_start}).text;
+  if (bytes == Bytes::byte_level) return {read_spelling(edited), bytes};
+  const auto byte = bytes == Bytes::byte_fallback ? fallback_byte(edited) : std::nullopt;
+  if (byte) return {std::string(1, *byte), bytes};
+  return {std::move(edited), Bytes::plain};
+}
 
 Decoder::Decoder(const Field& stage) {
   if (!stage) edits.steps.emplace_back(separate_with_space);

@@ -9,7 +9,15 @@ struct Decoder {
   /// How a token's text stands for bytes.
   enum class Bytes { plain, byte_level, byte_fallback };
 
+  /// A token's bytes, and how it stood for them.
+  struct Reading {
+    std::string bytes;
+    Bytes form;
+  };
+
   explicit Decoder(const Field& stage);
+
+  Reading read(std::string_view spelling, bool at_start) const;
 
   /// First, edits to each token. A piece is `at_start` if it is the text's first token.
   Rewriter edits;

@@ -1,9 +1,8 @@
 #include "models/tokenizer/detokenizer.hpp"
 
-#include <charconv>
+#include <algorithm>
 #include <utility>
 
-#include "models/tokenizer/byte_alphabet.hpp"
 #include "models/tokenizer/pipeline.hpp"
 
 namespace troupe {
@@ -14,37 +13,21 @@ using Bytes = tokenizer::Decoder::Bytes;
 
 constexpr std::string_view replacement = "\uFFFD";
 
-/// The byte that a token such as `<0x0A>` stands for.
-std::optional<char> fallback_byte(std::string_view token) {
-  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  unsigned char byte = 0;
-  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
-  return static_cast<char>(byte);
-}
-
 }  // namespace
 
 struct Detokenizer::State {
-  /// The text of a token in the vocabulary's spelling. It is empty if the token gives none.
-  std::string_view spelling(Token token) const {
-    const auto added = pipeline->added.find(token);
-    if (added == pipeline->added.end()) return pipeline->vocabulary.text(token);
-    return added->second.special ? std::string_view() : added->second.content;
-  }
-
   void push(Token token) {
-    const std::string_view text = spelling(token);
+    const std::string_view text = pipeline->spelling(token);
     if (text.empty()) return;
-    const tokenizer::Decoder& decoder = pipeline->decoder;
-    const std::string edited = decoder.edits.apply({text, std::exchange(at_start, false)}).text;
-    const auto byte = decoder.bytes == Bytes::byte_fallback ? fallback_byte(edited) : std::nullopt;
-    if (byte) {
-      push_fallback_byte(*byte);
-    } else if (decoder.bytes == Bytes::byte_level) {
-      push_bytes(tokenizer::read_spelling(edited));
+    if (pipeline->is_special(token) && std::ranges::find(shown, text) == shown.end()) return;
+    const auto [bytes, form] = pipeline->decoder.read(text, std::exchange(at_start, false));
+    if (form == Bytes::byte_fallback) {
+      push_fallback_byte(bytes.front());
+    } else if (form == Bytes::byte_level) {
+      push_bytes(bytes);
     } else {
       end_bytes();
-      emit(edited);
+      emit(bytes);
     }
   }
 
@@ -90,6 +73,7 @@ struct Detokenizer::State {
   }
 
   std::shared_ptr<const tokenizer::Pipeline> pipeline;
+  std::vector<std::string> shown;
   bool at_start;
   int to_strip;
   /// The first bytes of a character.
@@ -98,9 +82,11 @@ struct Detokenizer::State {
   std::string output;
 };
 
-Detokenizer::Detokenizer(const Tokenizer& tokenizer, std::span<const Token> preceding)
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, std::span<const Token> preceding,
+                         std::span<const std::string_view> shown)
     : state_(std::make_unique<State>(
           State{.pipeline = tokenizer.pipeline_,
+                .shown = {shown.begin(), shown.end()},
                 .at_start = preceding.empty(),
                 .to_strip = preceding.empty() ? tokenizer.pipeline_->decoder.strip_count : 0})) {
   // They may end inside a character.

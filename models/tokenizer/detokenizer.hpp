@@ -12,8 +12,10 @@ namespace troupe {
 /// Special tokens and ids outside the vocabulary give no text.
 class Detokenizer {
  public:
-  /// Continues the text of `preceding`, or starts a text if that is empty.
-  Detokenizer(const Tokenizer& tokenizer, std::span<const Token> preceding);
+  /// Continues the text of `preceding`, or starts a text if that is empty. Special tokens that are
+  /// named in `shown` give their names.
+  Detokenizer(const Tokenizer& tokenizer, std::span<const Token> preceding,
+              std::span<const std::string_view> shown = {});
   Detokenizer(Detokenizer&&) noexcept;
   Detokenizer& operator=(Detokenizer&&) noexcept;
   ~Detokenizer();

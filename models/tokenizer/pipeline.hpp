@@ -12,6 +12,10 @@ struct Pipeline {
   explicit Pipeline(Files& files);
   Pipeline(const Pipeline&) = delete;
 
+  /// The text of a token as the files spell it. It is empty if the id is not in use.
+  std::string_view spelling(Token token) const;
+  bool is_special(Token token) const;
+
   Vocabulary vocabulary;
   Bpe model;
   Rewriter normalizer;

@@ -26,6 +26,16 @@ Pipeline::Pipeline(Files& files)
       frame(read_frame(files.description()["post_processor"])),
       decoder(files.description()["decoder"]) {}
 
+std::string_view Pipeline::spelling(Token token) const {
+  const auto found = added.find(token);
+  return found == added.end() ? vocabulary.text(token) : found->second.content;
+}
+
+bool Pipeline::is_special(Token token) const {
+  const auto found = added.find(token);
+  return found != added.end() && found->second.special;
+}
+
 }  // namespace tokenizer
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
@@ -48,6 +58,16 @@ std::vector<Token> Tokenizer::encode(std::string_view text, bool add_special_tok
     tokens.insert(tokens.end(), stages.frame.after.begin(), stages.frame.after.end());
   }
   return tokens;
+}
+
+std::string Tokenizer::bytes(Token token) const {
+  const std::string_view spelling = pipeline_->spelling(token);
+  if (spelling.empty() || is_special(token)) return std::string(spelling);
+  return pipeline_->decoder.read(spelling, false).bytes;
+}
+
+bool Tokenizer::is_special(Token token) const {
+  return pipeline_->is_special(token);
 }
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +23,12 @@ class Tokenizer {
   /// The tokens of UTF-8 text. `add_special_tokens` puts the tokenizer's frame, such as a BOS
   /// token, around them. Special tokens that the text spells out are recognised either way.
   std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;
+
+  /// The bytes that a token stands for in the middle of a text, which may be part of a character.
+  /// A special token gives its name, and an id outside the vocabulary gives nothing.
+  std::string bytes(Token token) const;
+
+  bool is_special(Token token) const;
 
  private:
   friend class Detokenizer;
