@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/fp8.hpp"
+
 namespace troupe {
 namespace {
 
@@ -18,6 +20,7 @@ float widen_half(std::uint32_t half) {
 }  // namespace
 
 float read_value(DType type, const char* stored) {
+  if (type == DType::fp8) return from_fp8(*stored);
   if (type == DType::f32) {
     float value = 0;
     std::memcpy(&value, stored, sizeof value);

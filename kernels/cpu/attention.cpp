@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/arithmetic.hpp"
+#include "kernels/rotary.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -17,20 +19,36 @@ std::size_t position_of(const Segment& segment, std::size_t row) {
   return segment.first_position + (row - segment.first_row);
 }
 
+void write_rotary(std::span<const float> frequencies, float scale, std::uint32_t position, std::uint32_t offset, float* output) {
+  for (std::size_t index = 0; index < frequencies.size(); ++index) {
+    // Double precision hides the differences between C libraries.
+    const double angle = rotary_angle(position, offset, frequencies[index]);
+    output[index] = static_cast<float>(std::cos(angle)) * scale;
+    output[frequencies.size() + index] = static_cast<float>(std::sin(angle)) * scale;
+  }
+}
+
 }  // namespace
 
-void run_rotary(const Workspace& work, const RotaryOp& op, const Batch& batch) {
-  const std::size_t half = op.frequencies.size();
-  work.for_each_row(batch.tokens.size(), [&](std::size_t row) {
-    const auto position = static_cast<float>(position_of(segment_of(batch, row), row));
-    float* output = work.buffer(op.output).row(row);
-    for (std::size_t index = 0; index < half; ++index) {
-      // The angle is rounded to FP32, as it was in training. Double precision from there on hides
-      // the differences between C libraries.
-      const double angle = position * op.frequencies[index];
-      output[index] = static_cast<float>(std::cos(angle)) * op.scale;
-      output[half + index] = static_cast<float>(std::sin(angle)) * op.scale;
+void copy_pages(const Workspace& work, std::span<const RotaryOp* const> rotaries, std::span<const PageCopy> copies) {
+  if (copies.empty()) return;
+  work.pool.run(rotaries.size(), [&](std::size_t layer, std::size_t thread) {
+    float* rotary = work.scratch(thread);
+    for (const auto& [from, to, shift] : copies) {
+      if (shift != 0) write_rotary(rotaries[layer]->frequencies, 1, 0, shift, rotary);
+      for (std::size_t head = 0; head < work.heads(layer).kv_heads; ++head) {
+        const KvHead kv = work.kv_head(layer, head);
+        std::memcpy(kv.keys(to), kv.keys(from), 2 * kv.values_offset_bytes);
+        if (shift != 0) work.tier.rotate_keys(kv, to, rotary);
+      }
     }
+  });
+}
+
+void run_rotary(const Workspace& work, const RotaryOp& op, const Batch& batch) {
+  work.for_each_row(batch.tokens.size(), [&](std::size_t row) {
+    const Segment& segment = segment_of(batch, row);
+    write_rotary(op.frequencies, op.scale, position_of(segment, row), segment.rotary_offset, work.buffer(op.output).row(row));
   });
 }
 

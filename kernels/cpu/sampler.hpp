@@ -4,13 +4,14 @@
 
 namespace troupe::cpu {
 
-/// Chooses tokens. A choice depends only on the logits, the options, the history and the position.
+/// Chooses tokens, for one thread. A choice depends on its arguments alone.
 class Sampler {
  public:
-  explicit Sampler(std::size_t vocabulary);
+  explicit Sampler(std::size_t vocabulary, const Tier& tier = find_tier(""));
 
+  /// The arguments are a Question's. If they leave no token, it chooses token 0.
   Token choose(const RowScores& scores, const Sampling& options, std::span<const Token> history,
-               std::uint32_t position);
+               std::uint32_t position, std::span<const Bias> biases = {}, std::span<const std::uint8_t> allowed = {});
 
   /// The likeliest tokens, best first.
   std::vector<Candidate> likeliest(const RowScores& scores, std::size_t count);
@@ -26,13 +27,18 @@ class Sampler {
     }
   };
 
-  std::span<const float> penalised(std::span<const float> logits, float penalty,
-                                   std::span<const Token> history);
-  void keep_highest(std::span<const float> logits, std::size_t count, float least);
-  void keep_nucleus(float share);
-  double total_weight() const;
+  /// Leaves each token's weight in values_, with 0 for those that top-k and top-p rule out.
+  void weigh(std::span<const float> logits, float peak, const Sampling& options);
+  /// Fills run_weights_ from the weights that reach `least`, and returns their total.
+  double sum_runs(float least);
+  std::optional<Token> draw(float least, double share);
+  void keep_highest(std::span<const float> values, std::size_t count, float least);
+  void keep_nucleus(double wanted);
 
-  std::vector<float> penalised_;
+  Tier tier_;
+  /// The steered logits, and then the weights.
+  std::vector<float> values_;
+  std::vector<float> run_weights_;
   std::vector<Entry> entries_;
 };
 

@@ -8,6 +8,7 @@
 #include "kernels/cpu/matmul.hpp"
 #include "kernels/error.hpp"
 #include "kernels/overloaded.hpp"
+#include "kernels/rotary.hpp"
 
 namespace troupe::cpu {
 
@@ -15,7 +16,10 @@ CpuStage::CpuStage(const Tier& tier, ThreadPool& pool, OpList list, Weights weig
                    std::uint32_t kv_pages)
     : list_(std::move(list)),
       work_(tier, pool, list_, std::move(weights), kv_pages),
-      sampler_(list_.head ? list_.buffer_widths[list_.head->output] : 0) {}
+      rotaries_(rotaries_of_layers(list_)) {
+  while (list_.head && answerers_.size() < pool.threads())
+    answerers_.push_back({Sampler(list_.buffer_widths[list_.head->output], tier)});
+}
 
 void CpuStage::start(const Batch& batch) {
   const std::size_t bytes = row_bytes(residual_buffer);
@@ -23,6 +27,7 @@ void CpuStage::start(const Batch& batch) {
     std::memcpy(work_.buffer(residual_buffer).row(row), &batch.residual[row * bytes], bytes);
   }
   rows_ = batch.tokens.size();
+  copy_pages(work_, rotaries_, batch.copies);
   forward(batch);
   if (list_.head) predict(batch.questions);
 }
@@ -73,30 +78,28 @@ void CpuStage::forward(const Batch& batch) {
 
 void CpuStage::predict(std::span<const Question> questions) {
   const BufferId logits = list_.head->output;
-  std::array<RowScores, max_logit_rows> scores{};
-  predictions_.clear();
-  predictions_.reserve(questions.size());
+  predictions_.assign(questions.size(), {});
   for (std::size_t first = 0; first < questions.size(); first += max_logit_rows) {
     const std::size_t count = std::min<std::size_t>(questions.size() - first, max_logit_rows);
     run_matmul(work_, *list_.head, first, count);
-    work_.pool.run(count, [&](std::size_t row, std::size_t) {
-      scores[row] =
+    work_.pool.run(count, [&](std::size_t row, std::size_t thread) {
+      const RowScores scores =
           work_.tier.summarise({work_.buffer(logits).row(row), list_.buffer_widths[logits]});
+      predictions_[first + row] = answer(questions[first + row], scores, answerers_[thread]);
     });
-    for (std::size_t row = 0; row < count; ++row)
-      predictions_.push_back(answer(questions[first + row], scores[row]));
   }
 }
 
-Prediction CpuStage::answer(const Question& question, const RowScores& scores) {
+Prediction CpuStage::answer(const Question& question, const RowScores& scores, Answerer& answerer) const {
   if (std::isnan(scores.log_sum)) return {{0, scores.log_sum}};
-  history_.assign(question.history.begin(), question.history.end());
-  if (!history_.empty()) history_.back() = known(history_.back());
+  auto& [sampler, history] = answerer;
+  history.assign(question.history.begin(), question.history.end());
+  if (!history.empty()) history.back() = known(history.back());
   const Token token = question.target
                           ? *question.target
-                          : sampler_.choose(scores, question.sampling, history_, question.position);
+                          : sampler.choose(scores, question.sampling, history, question.position, question.biases, question.allowed);
   return {{token, scores.log_probability(token)},
-          sampler_.likeliest(scores, question.top_logprobs)};
+          sampler.likeliest(scores, question.top_logprobs)};
 }
 
 Token CpuStage::known(Token token) const {

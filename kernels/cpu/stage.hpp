@@ -20,22 +20,28 @@ class CpuStage final : public Stage {
   bool is_linked() override { return true; }
 
  private:
+  /// What one thread needs to answer a question.
+  struct Answerer {
+    Sampler sampler;
+    std::vector<Token> history;
+  };
+
   [[noreturn]] static void refuse_link();
   void forward(const Batch& batch);
   void predict(std::span<const Question> questions);
-  Prediction answer(const Question& question, const RowScores& scores);
+  Prediction answer(const Question& question, const RowScores& scores, Answerer& answerer) const;
   /// Resolves an earlier_token().
   Token known(Token token) const;
   std::size_t row_bytes(BufferId buffer) const;
 
   OpList list_;
   Workspace work_;
-  Sampler sampler_;
+  std::vector<const RotaryOp*> rotaries_;
+  std::vector<Answerer> answerers_;
   std::size_t rows_ = 0;
   std::vector<Prediction> predictions_;
   /// What the last finished batch chose.
   std::array<Token, max_step_rows> chosen_{};
-  std::vector<Token> history_;
 };
 
 }  // namespace troupe::cpu

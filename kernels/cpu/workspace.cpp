@@ -65,7 +65,7 @@ FloatRows Workspace::prepared(std::size_t width) const {
 KvHead Workspace::kv_head(std::uint32_t kv_layer, std::size_t head) const {
   const std::size_t bytes = head_page_bytes(list_.kv_type, heads(kv_layer));
   // FP16 has three more bits than BF16, and keys and values stay far inside its range.
-  return {list_.kv_type == DType::f32 ? DType::f32 : DType::f16,
+  return {list_.kv_type == DType::bf16 ? DType::f16 : list_.kv_type,
           kv_.data() + layer_offsets_[kv_layer] + 2 * bytes * head, page_bytes_, bytes,
           heads(kv_layer).size};
 }

@@ -1,39 +1,4 @@
-// Part of tiers.cpp: the KV cache's writer and flash-style attention over its pages.
-
-template <class Stored>
-void store_as(const float* values, std::size_t count, Stored* output, std::size_t output_stride) {
-  for_each_vector(count, [&](auto tag, std::size_t index) HWY_ATTR {
-    const hn::Rebind<Stored, decltype(tag)> stored_tag;
-    Stored stored[lanes];
-    if constexpr (std::is_same_v<Stored, float>) {
-      hn::StoreU(hn::LoadU(tag, values + index), stored_tag, stored);
-    } else {
-      // Highway's emulation would wrap what is too large into a finite value, not into infinity.
-      const auto value = hn::LoadU(tag, values + index);
-      const auto too_large = hn::Set(tag, 65536.0F);
-      hn::StoreU(hn::DemoteTo(stored_tag,
-                              hn::IfThenElse(hn::Lt(hn::Abs(value), too_large), value, too_large)),
-                 stored_tag, stored);
-    }
-    for (std::size_t lane = 0; lane < hn::Lanes(tag); ++lane) {
-      output[(index + lane) * output_stride] = stored[lane];
-    }
-  });
-}
-
-template <class Stored>
-void store_kv_as(const float* key, const float* value, const KvHead& kv, std::size_t page,
-                 std::size_t slot) {
-  const std::size_t value_row = slot * round_up(kv.size, kv_row_multiple);
-  store_as(key, kv.size, reinterpret_cast<Stored*>(kv.keys(page)) + slot, page_tokens);
-  store_as(value, kv.size, reinterpret_cast<Stored*>(kv.values(page)) + value_row, 1);
-}
-
-inline void store_kv(const float* key, const float* value, const KvHead& kv, std::size_t page,
-                     std::size_t slot) {
-  if (kv.type == DType::f32) return store_kv_as<float>(key, value, kv, page, slot);
-  store_kv_as<hwy::float16_t>(key, value, kv, page, slot);
-}
+// Part of tiers.cpp: flash-style attention over KV pages.
 
 /// The online softmax of one query. It holds no Vector, because GCC compiles an implicit
 /// constructor for the baseline instruction set, from which NEON's vectors cannot be constructed.
@@ -95,10 +60,18 @@ void attend_as(const AttentionTask& task, float* scratch) {
     });
   };
 
+  const bool is_fp8 = task.kv.type == DType::fp8;
+  const float stored_scale = is_fp8 ? fp8_in_f16_scale : 1;
+  const auto readable = [&](const char* stored, std::size_t values) HWY_ATTR {
+    if (!is_fp8) return stored;
+    widen_fp8(stored, values, reinterpret_cast<std::int16_t*>(scores.row(count)));
+    return reinterpret_cast<const char*>(scores.row(count));
+  };
+
   Softmax softmax[max_task_queries];
   std::fill_n(sums.data, count * width, 0.0F);
   for (std::size_t query = 0; query < count; ++query) {
-    copy_scaled(head_of(task.queries, query), task.scale, queries.row(query));
+    copy_scaled(head_of(task.queries, query), task.scale * stored_scale, queries.row(query));
     softmax[query] = {{}, std::numeric_limits<float>::lowest()};
   }
 
@@ -118,7 +91,7 @@ void attend_as(const AttentionTask& task, float* scratch) {
         __builtin_prefetch(next + at, 0, 2);
     }
     multiply_plain<Format>(
-        {reinterpret_cast<char*>(queries.data), width * sizeof(float), task.kv.keys(page),
+        {reinterpret_cast<char*>(queries.data), width * sizeof(float), readable(task.kv.keys(page), size * page_tokens),
          page_tokens * Format::column_bytes, size, scores, false},
         count, round_up(keys, kv_row_multiple));
     for (std::size_t position = task.first_position, query = 0; query < count; ++position) {
@@ -128,13 +101,13 @@ void attend_as(const AttentionTask& task, float* scratch) {
       }
     }
     multiply_plain<Format>({reinterpret_cast<char*>(scores.data), page_tokens * sizeof(float),
-                            task.kv.values(page), width * Format::column_bytes, keys, sums, true},
+                            readable(task.kv.values(page), keys * width), width * Format::column_bytes, keys, sums, true},
                            count, width);
   }
 
   for (std::size_t query = 0; query < count; ++query) {
     const float total = lane_sum(hn::LoadU(floats, softmax[query].totals));
-    copy_scaled(sums.row(query), 1 / total, head_of(task.output, query));
+    copy_scaled(sums.row(query), stored_scale / total, head_of(task.output, query));
   }
 }
 

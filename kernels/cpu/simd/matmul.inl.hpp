@@ -189,11 +189,9 @@ void multiply_as(InputRows input, Panels panels, FloatRows output) {
 
 template <class Bf16Format>
 void multiply(InputRows input, Panels panels, FloatRows output) {
-  switch (panels.type) {
-    case DType::f32: return multiply_as<F32Format>(input, panels, output);
-    case DType::f16: return multiply_as<F16Format>(input, panels, output);
-    case DType::bf16: return multiply_as<Bf16Format>(input, panels, output);
-  }
+  if (panels.type == DType::f32) return multiply_as<F32Format>(input, panels, output);
+  if (panels.type == DType::f16) return multiply_as<F16Format>(input, panels, output);
+  multiply_as<Bf16Format>(input, panels, output);
 }
 
 /// The same product for weights held as plain [step][column] rows, as KV pages are.

@@ -72,39 +72,3 @@ inline void rotate(float* head, std::size_t size, NormValues norm, const float* 
     hn::StoreU(hn::MulAdd(low, sine, hn::Mul(high, cosine)), tag, head + half + index);
   });
 }
-
-inline RowScores summarise(std::span<const float> logits) {
-  const float* values = logits.data();
-  const std::size_t whole = logits.size() / lanes * lanes;
-  Vector peaks = hn::Set(floats, values[0]);
-  for (std::size_t i = 0; i < whole; i += lanes)
-    peaks = hn::Max(peaks, hn::LoadU(floats, values + i));
-  float peak = lane_max(peaks);
-  for (std::size_t i = whole; i < logits.size(); ++i) peak = std::max(peak, values[i]);
-
-  // FP32 lanes would lose the small terms of a long row, so they are emptied into a double.
-  constexpr std::size_t span = 1024;
-  std::size_t best = 0;
-  bool found = false;
-  double total = 0;
-  for (std::size_t start = 0; start < logits.size(); start += span) {
-    Vector sums = hn::Zero(floats);
-    for_each_vector(std::min(span, logits.size() - start), [&](auto tag, std::size_t i) HWY_ATTR {
-      const auto gap = hn::Sub(hn::LoadU(tag, values + start + i), hn::Set(tag, peak));
-      const auto is_peak = hn::Eq(gap, hn::Zero(tag));
-      if (!found && !hn::AllFalse(tag, is_peak)) {
-        best = start + i + hn::FindFirstTrue(tag, is_peak);
-        found = true;
-      }
-      // Adding gap · 0 turns a logit that is not finite into NaN.
-      const auto weight = hn::MulAdd(gap, hn::Zero(tag), exp_weight(tag, gap));
-      if constexpr (std::is_same_v<decltype(tag), Floats>) {
-        sums = hn::Add(sums, weight);
-      } else {
-        total += hn::GetLane(weight);
-      }
-    });
-    total += lane_sum(sums);
-  }
-  return {logits, static_cast<Token>(best), static_cast<float>(std::log(total))};
-}

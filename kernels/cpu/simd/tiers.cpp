@@ -13,6 +13,8 @@
 #include "kernels/cost.hpp"
 #include "kernels/cpu/tier.hpp"
 #include "kernels/error.hpp"
+#include "kernels/fp8.hpp"
+#include "kernels/steering.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/tiers.cpp"
@@ -34,6 +36,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "kernels/cpu/simd/formats.inl.hpp"
 #include "kernels/cpu/simd/matmul.inl.hpp"
 #include "kernels/cpu/simd/rows.inl.hpp"
+#include "kernels/cpu/simd/logits.inl.hpp"
+#include "kernels/cpu/simd/kv.inl.hpp"
 #include "kernels/cpu/simd/attention.inl.hpp"
 #include "kernels/cpu/simd/limits.inl.hpp"
 // clang-format on
@@ -49,8 +53,13 @@ constexpr Tier tier{
     .silu_gate = silu_gate,
     .rotate = rotate,
     .store_kv = store_kv,
+    .rotate_keys = rotate_keys,
     .attend = attend,
     .summarise = summarise,
+    .mask = mask,
+    .first_highest = first_highest,
+    .weigh = weigh,
+    .sum_from = sum_from,
     .saturate_arithmetic = saturate_arithmetic<Bf16Format>,
     .saturate_reads = saturate_reads,
 };
