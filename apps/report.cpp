@@ -81,6 +81,7 @@ void print_bench_json(const BenchFigures& figures) {
          {"weight_bytes", figures.weight_bytes},
          {"prefill_gflop_s", figures.prefill_gflop_s},
          {"decode_gb_s", figures.decode_gb_s},
+         {"total_gflop_s", figures.total_gflop_s},
          {"peak_gflop_s", figures.peak_gflop_s},
          {"read_gb_s", figures.read_gb_s}});
 }

@@ -14,6 +14,7 @@ struct BenchFigures {
   double decode_gb_s = 0;
   double peak_gflop_s = 0;
   double read_gb_s = 0;
+  double total_gflop_s = 0;
 };
 
 /// Each prints one line of JSON. Numbers read back bit for bit.
