@@ -15,34 +15,37 @@
 namespace troupe {
 namespace {
 
-// Small enough to stay in cache through the copies on its way, and not to hold up other messages.
-constexpr std::size_t usual_chunk_bytes = 512 << 10;
+struct Rows {
+  std::size_t first;
+  std::size_t count;
+};
 
-/// A power of two, so that chunks fill whole cache lines of a device's panels.
-std::size_t chunk_rows(const WeightShape& shape) {
-  return std::bit_floor(std::max<std::size_t>(1, usual_chunk_bytes / shape.row_bytes()));
-}
-
-std::size_t chunk_bytes(const WeightShape& shape, std::size_t index) {
-  const std::size_t rows = chunk_rows(shape);
-  return std::min(rows, shape.outputs - index * rows) * shape.row_bytes();
+Rows rows_of(const WeightShape& shape, std::size_t index, std::uint32_t halvings) {
+  const std::size_t rows = chunk_rows(shape, halvings);
+  return {index * rows, std::min(rows, shape.outputs - index * rows)};
 }
 
 std::uint64_t checksum_of(const Chunk& chunk) {
   return XXH3_64bits_withSeed(chunk.data.data(), chunk.data.size(),
-                              (chunk.tensor << 32) + chunk.index);
+                              (chunk.tensor << 35) + (std::uint64_t{chunk.halvings} << 32) + chunk.index);
 }
 
 }  // namespace
 
-std::uint32_t chunk_count(const WeightShape& shape) {
-  return ceil_div(shape.outputs, chunk_rows(shape));
+/// A power of two, so that chunks fill whole cache lines of a device's panels.
+std::uint32_t chunk_rows(const WeightShape& shape, std::uint32_t halvings) {
+  return std::bit_floor(std::max<std::size_t>(1, (usual_chunk_bytes >> halvings) / shape.row_bytes()));
+}
+
+std::uint32_t chunk_count(const WeightShape& shape, std::uint32_t halvings) {
+  return ceil_div(shape.outputs, chunk_rows(shape, halvings));
 }
 
 Chunk cut_chunk(std::uint64_t tensor, const WeightShape& shape, std::string_view stored,
-                std::uint32_t index) {
+                std::uint32_t index, std::uint32_t halvings) {
+  const Rows rows = rows_of(shape, index, halvings);
   Chunk chunk{tensor, index, 0,
-              stored.substr(index * chunk_bytes(shape, 0), chunk_bytes(shape, index))};
+              stored.substr(rows.first * shape.row_bytes(), rows.count * shape.row_bytes()), halvings};
   chunk.checksum = checksum_of(chunk);
   return chunk;
 }
@@ -51,25 +54,49 @@ Assembly::Assembly(std::string name, const WeightShape& shape, std::shared_ptr<W
     : name_(std::move(name)),
       shape_(shape),
       weight_(std::move(weight)),
-      received_(chunk_count(shape)),
-      missing_(received_.size()) {}
+      has_row_(shape.outputs),
+      missing_rows_(shape.outputs) {}
 
 void Assembly::accept(const Chunk& chunk) {
-  if (chunk.index >= received_.size()) {
-    fail("tensor {} has {} chunks, so index {} is out of range", name_, received_.size(),
-         chunk.index);
+  if (chunk.halvings > max_halvings || chunk.index >= chunk_count(shape_, chunk.halvings)) {
+    fail("chunk {} of tensor {}, at {} halvings, is out of range", chunk.index, name_, chunk.halvings);
   }
-  if (chunk.data.size() != chunk_bytes(shape_, chunk.index)) {
+  const Rows rows = rows_of(shape_, chunk.index, chunk.halvings);
+  if (chunk.data.size() != rows.count * shape_.row_bytes()) {
     fail("chunk {} of tensor {} has a size of {} bytes, not {}", chunk.index, name_,
-         chunk.data.size(), chunk_bytes(shape_, chunk.index));
+         chunk.data.size(), rows.count * shape_.row_bytes());
   }
   if (chunk.checksum != checksum_of(chunk)) {
     fail("chunk {} of tensor {} fails its checksum: it was damaged on the way", chunk.index, name_);
   }
-  if (received_[chunk.index]) return;
-  weight_->write_rows(chunk.index * chunk_rows(shape_), chunk.data);
-  received_[chunk.index] = true;
-  --missing_;
+  const auto first = has_row_.begin() + static_cast<std::ptrdiff_t>(rows.first);
+  const auto end = first + static_cast<std::ptrdiff_t>(rows.count);
+  const auto new_rows = static_cast<std::size_t>(std::count(first, end, false));
+  if (new_rows == 0) return;
+  weight_->write_rows(rows.first, chunk.data);
+  std::fill(first, end, true);
+  missing_rows_ -= new_rows;
+}
+
+struct Digester::State {
+  // The library allocates it, because its size may differ between releases.
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash{XXH3_createState(), XXH3_freeState};
+};
+
+Digester::Digester() : state_(std::make_unique<State>()) {
+  if (!state_->hash) throw std::bad_alloc();
+  XXH3_128bits_reset(state_->hash.get());
+}
+
+Digester::~Digester() = default;
+
+void Digester::add(std::string_view bytes) {
+  XXH3_128bits_update(state_->hash.get(), bytes.data(), bytes.size());
+}
+
+std::string Digester::digest() const {
+  const XXH128_hash_t hash = XXH3_128bits_digest(state_->hash.get());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 }  // namespace troupe

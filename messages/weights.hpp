@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages between a node and the feeder.
+// The messages between a node's loader and the feeder.
 
 #include "engine/chunks.hpp"
 #include "messages/field_list.hpp"
@@ -8,37 +8,45 @@
 namespace troupe {
 
 struct WantedTensor {
+  /// Numbers are never used again, so a late answer cannot land in a newer tensor.
   std::uint64_t tensor = 0;
   std::string source;
   WeightShape shape;
 };
 
-/// Node to feeder: what do these tensors hold?
+/// Loader to feeder: what do these tensors hold? The answers come in order, a few at a time.
 struct DigestsWanted {
   std::vector<WantedTensor> tensors;
 };
 
-/// Feeder to node: the digest of a tensor's bytes.
-struct Digests {
+struct TensorDigest {
   std::uint64_t tensor = 0;
   std::string digest;
 };
 
-/// Node to feeder.
-struct WeightsWanted {
-  std::vector<WantedTensor> tensors;
+/// Feeder to loader.
+struct Digests {
+  std::vector<TensorDigest> tensors;
 };
 
-/// Node to feeder: a Chunk of this size has left the node's queues.
+/// Loader to feeder.
+struct WeightsWanted {
+  std::vector<WantedTensor> tensors;
+  /// Tensors whose chunks or digests are no longer wanted.
+  std::vector<std::uint64_t> withdrawn;
+};
+
+/// Loader to feeder: chunks of this size have left the node's queues.
 struct Credit {
   std::uint64_t bytes = 0;
 };
 
 TROUPE_FIELDS(WantedTensor, tensor, source, shape)
 TROUPE_FIELDS(DigestsWanted, tensors)
-TROUPE_FIELDS(Digests, tensor, digest)
-TROUPE_FIELDS(WeightsWanted, tensors)
-TROUPE_FIELDS(Chunk, tensor, index, checksum, data)
+TROUPE_FIELDS(TensorDigest, tensor, digest)
+TROUPE_FIELDS(Digests, tensors)
+TROUPE_FIELDS(WeightsWanted, tensors, withdrawn)
+TROUPE_FIELDS(Chunk, tensor, index, checksum, data, halvings)
 TROUPE_FIELDS(Credit, bytes)
 
 }  // namespace troupe

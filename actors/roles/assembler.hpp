@@ -4,20 +4,19 @@
 
 namespace troupe {
 
-/// Puts one tensor together from the chunks that its node passes on, hands it over and quits.
+/// Puts one tensor together from the chunks that its loader passes on, hands it over and quits.
 class Assembler final : public Role {
  public:
-  Assembler(Handle node, std::uint64_t tensor, Assembly assembly)
-      : node_(std::move(node)),
+  Assembler(Handle loader, std::uint64_t tensor, Assembly assembly)
+      : loader_(std::move(loader)), tensor_(tensor), assembly_(std::move(assembly)) {}
 
-        tensor_(tensor),
-        assembly_(std::move(assembly)) {}
+  void accept(const Chunk& chunk);
 
  private:
-  void receive(Envelope& envelope) override;
+  void receive(Envelope& /*envelope*/) override {}
   void on_error(const std::string& text) override;
 
-  Handle node_;
+  Handle loader_;
   std::uint64_t tensor_;
   Assembly assembly_;
 };

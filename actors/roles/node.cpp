@@ -6,44 +6,54 @@
 #include <utility>
 
 #include "actors/log.hpp"
-#include "actors/roles/assembler.hpp"
+#include "actors/roles/loader.hpp"
 #include "actors/roles/shard.hpp"
 #include "kernels/cost.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
 
+Node::Node(NodeOptions options, Device& device, Runner& runner, Runner* disk)
+    : options_(std::move(options)), device_(device), runner_(runner) {
+  if (options_.cache_folder.empty() || options_.cache_bytes == 0) return;
+  disk_ = disk == nullptr ? make_thread_runner() : std::shared_ptr<Runner>(disk, [](Runner*) {});
+}
+
 void Node::borrow(const Handle& shard, const Handle& owner, const Handle& feeder, Program program,
                   std::uint32_t kv_pages) {
-  if (owner != owner_)
+  if (!owner_ || owner != owner_)
     return post(owner, Failure{fmt::format("node {} has another owner", options_.name)});
+  if (!feeder) fail("an assignment names no feeder");
   const std::uint64_t bytes = footprint_of(program.list).total_bytes(kv_pages, offered_.slots);
   if (bytes > options_.limit_bytes) {
     fail("too little memory: a shard needs {} bytes and the limit is {}", bytes,
          options_.limit_bytes);
   }
-  Weights weights = reserve(program, feeder);
-  borrowers_.push_back({shard, std::move(program), kv_pages, std::move(weights)});
+  feeder_ = feeder;
+  borrowers_.push_back({shard, std::move(program), kv_pages});
   watch(shard, [this, shard] { take_back(shard); });
-  lend_if_loaded();
+  reconsider();
 }
 
-void Node::note_chunk(std::uint64_t tensor, std::uint64_t bytes, bool is_complete) {
-  const auto entry = arriving_.find(tensor);
-  if (entry == arriving_.end()) return;
-  post(entry->second.feeder, Credit{bytes});
-  if (!is_complete) return;
-  arriving_.erase(entry);
-  lend_if_loaded();
+void Node::drain(std::function<void()> done) {
+  if (!std::exchange(is_draining_, true)) post(owner_, Leaving{});
+  on_drained_.push_back(std::move(done));
+  if (borrowers_.empty()) reconsider();
 }
 
-void Node::refuse_tensor(std::uint64_t tensor, const std::string& text) {
-  if (arriving_.contains(tensor)) on_error(text);
+void Node::take_weights(std::uint64_t request, const WeightsByName& weights) {
+  if (request != request_) return;
+  for (Borrower& borrower : borrowers_) {
+    if (borrower.state == Borrower::State::waiting) bind(borrower, weights);
+  }
+}
+
+void Node::refuse_weights(std::uint64_t request, const std::string& text) {
+  if (request == request_) on_error(text);
 }
 
 void Node::receive(Envelope& envelope) {
   if (std::holds_alternative<Claim>(envelope.message)) claim(envelope.sender);
-  if (const auto* chunk = std::get_if<Chunk>(&envelope.message)) pass_on(*chunk, envelope);
 }
 
 void Node::on_error(const std::string& text) {
@@ -58,76 +68,73 @@ void Node::on_unreadable(const Handle& sender, const std::string& text) {
   post(sender, Failure{fmt::format("node {}: {}", options_.name, text)});
 }
 
+/// The owner gets its first report again: what the node has used since is still its to use.
 void Node::claim(const Handle& coordinator) {
-  if (owner_ || !borrowers_.empty()) return post(coordinator, Busy{.has_owner = bool(owner_)});
-  watch(coordinator, [this] { owner_ = {}; });
-  owner_ = coordinator;
-  offered_ = device_.info();
+  if (!coordinator) return;
+  if (is_draining_) return post(coordinator, Leaving{});
+  if (coordinator != owner_) {
+    if (owner_ || loader_) return post(coordinator, Busy{.has_owner = bool(owner_)});
+    watch(coordinator, [this] { lose_owner(); });
+    owner_ = coordinator;
+    offered_ = device_.info();
+    loader_ = spawn_child(std::make_unique<Loader>(self(), options_, device_, disk_));
+    watch(loader_, [this] {
+      loader_ = {};
+      log_info(fmt::format("node {} has freed its memory and awaits a coordinator", options_.name));
+    });
+  }
   post(owner_, NodeReport{options_.name, static_cast<std::uint32_t>(getpid()), offered_,
                           options_.limit_bytes});
 }
 
-void Node::pass_on(const Chunk& chunk, Envelope& envelope) {
-  const auto entry = arriving_.find(chunk.tensor);
-  // A duplicate that trails its tensor, or what an earlier owner sent.
-  if (entry == arriving_.end()) return post(envelope.sender, Credit{chunk.data.size()});
-  Arriving& tensor = entry->second;
-  if (!tensor.assembler) {
-    const Held& held = held_.at(tensor.source);
-    tensor.assembler = spawn_child(std::make_unique<Assembler>(
-        self(), chunk.tensor, Assembly(tensor.source, held.shape, held.weight)));
-  }
-  post(tensor.assembler, std::move(envelope.bytes));
+void Node::lose_owner() {
+  owner_ = feeder_ = {};
+  for (const Borrower& borrower : borrowers_) stop(borrower.shard);
+  reconsider();
 }
 
-/// Finds or makes room for each weight, and asks the feeder for the new ones.
-Weights Node::reserve(const Program& program, const Handle& feeder) {
-  Weights weights;
-  std::vector<WeightShape> missing;
-  for (const TensorSpec& spec : program.tensors) {
-    const Held& held = held_[spec.tensor.source];
-    weights.push_back(held.weight);
-    if (!weights.back()) {
-      missing.push_back(spec.shape());
-    } else if (held.shape != spec.shape()) {
-      fail("two shards give tensor {} different shapes", spec.tensor.source);
+/// Follows any change in the shards. The memory of those that have ended is freed before more is
+/// taken. The next owner may use the same names for other values, so no weight outlasts this one.
+void Node::reconsider() {
+  ++request_;
+  if (borrowers_.empty()) {
+    if (!owner_) stop(loader_);
+    for (const auto& done : std::exchange(on_drained_, {})) done();
+    return;
+  }
+  if (!owner_ || std::ranges::any_of(borrowers_, &Borrower::has_ended)) return;
+  std::vector<TensorSpec> tensors;
+  for (const Borrower& borrower : borrowers_) {
+    tensors.insert(tensors.end(), borrower.program.tensors.begin(), borrower.program.tensors.end());
+  }
+  call<Loader>(loader_, [request = request_, feeder = feeder_, tensors = std::move(tensors)](
+                            Loader& loader) { loader.hold(request, feeder, tensors); });
+}
+
+/// A GPU checks its matrix products and records its graphs here, which takes a while.
+void Node::bind(Borrower& borrower, const WeightsByName& weights) {
+  Weights used;
+  for (const TensorSpec& spec : borrower.program.tensors) used.push_back(weights.at(spec.tensor.source));
+  borrower.state = Borrower::State::binding;
+  runner_.submit([node = self(), device = &device_, borrower, used = std::move(used)]() mutable {
+    std::shared_ptr<Executor> executor;
+    std::string problem;
+    try {
+      executor = std::make_shared<Executor>(*device, borrower.program, std::move(used), borrower.kv_pages);
+    } catch (const std::exception& error) {
+      problem = error.what();
     }
-  }
-  const Weights created = device_.create_weights(missing);
-  WeightsWanted wanted;
-  for (std::size_t index = 0; index < weights.size(); ++index) {
-    if (weights[index]) continue;
-    const TensorSpec& spec = program.tensors[index];
-    weights[index] = created[wanted.tensors.size()];
-    held_[spec.tensor.source] = {spec.shape(), weights[index]};
-    arriving_[tensors_numbered_] = {spec.tensor.source, feeder};
-    wanted.tensors.push_back({tensors_numbered_++, spec.tensor.source, spec.shape()});
-  }
-  post(feeder, wanted);
-  return weights;
+    call<Node>(node, [shard = borrower.shard, executor = std::move(executor), problem](
+                         Node& role) mutable { role.lend(shard, std::move(executor), problem); });
+  });
 }
 
-void Node::lend_if_loaded() {
-  if (!arriving_.empty()) return;
-  for (Borrower& borrower : borrowers_) {
-    if (std::exchange(borrower.is_served, true)) continue;
-    // A GPU checks its matrix products and records its graphs here, which takes a while.
-    runner_.submit([node = self(), device = &device_, borrower] {
-      try {
-        call<Node>(node, [shard = borrower.shard,
-                          executor = std::make_shared<Executor>(
-                              *device, borrower.program, borrower.weights, borrower.kv_pages)](
-                             Node& role) mutable { role.lend(shard, std::move(executor)); });
-      } catch (const std::exception& error) {
-        call<Node>(node, [text = std::string(error.what())](Node& role) { role.on_error(text); });
-      }
-    });
-  }
-}
-
-void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor) {
-  Borrower& borrower = *std::ranges::find(borrowers_, shard, &Borrower::shard);
+void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor, const std::string& problem) {
+  Borrower& borrower = borrower_of(shard);
+  borrower.state = Borrower::State::running;
   borrower.executor = std::move(executor);
+  if (borrower.has_ended) return take_back(shard);
+  if (!borrower.executor) return on_error(problem);
   call<Shard>(shard,
               [loan = Loan{borrower.executor, &runner_}](Shard& role) { role.take_loan(loan); });
   const Footprint footprint = footprint_of(borrower.program.list);
@@ -139,24 +146,26 @@ void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor) {
 
 /// The executor ends on the runner, where it may wait for its device. The node is busy until then.
 void Node::take_back(const Handle& shard) {
-  Borrower& gone = *std::ranges::find(borrowers_, shard, &Borrower::shard);
-  gone.is_served = true;
+  Borrower& gone = borrower_of(shard);
+  gone.has_ended = true;
+  ++request_;
+  if (gone.state == Borrower::State::waiting) return forget(shard);
+  if (gone.state == Borrower::State::binding) return;
+  gone.state = Borrower::State::releasing;
   runner_.submit([node = self(), shard, executor = std::move(gone.executor)]() mutable {
     executor.reset();
-    call<Node>(node, [shard](Node& role) {
-      role.borrowers_.remove_if([&](const Borrower& borrower) { return borrower.shard == shard; });
-      role.forget_if_idle();
-      log_info(fmt::format("node {} freed a shard", role.options_.name));
-    });
+    call<Node>(node, [shard](Node& role) { role.forget(shard); });
   });
 }
 
-/// The next owner may use the same names for other values, so nothing outlasts the last shard.
-void Node::forget_if_idle() {
-  if (!borrowers_.empty()) return;
-  for (const auto& [number, tensor] : arriving_) stop(tensor.assembler);
-  arriving_.clear();
-  held_.clear();
+void Node::forget(const Handle& shard) {
+  borrowers_.remove_if([&](const Borrower& borrower) { return borrower.shard == shard; });
+  log_info(fmt::format("node {} freed a shard", options_.name));
+  reconsider();
+}
+
+Node::Borrower& Node::borrower_of(const Handle& shard) {
+  return *std::ranges::find(borrowers_, shard, &Borrower::shard);
 }
 
 }  // namespace troupe

@@ -16,42 +16,37 @@ struct Loan {
   Runner* runner = nullptr;
 };
 
-/// Owns a device and the weights and KV on it. It serves one coordinator at a time, and frees all
-/// when that goes.
+using WeightsByName = std::map<std::string, std::shared_ptr<Weight>>;
+
+/// Owns a device and the weights and KV on it. It serves one coordinator at a time, keeps weights
+/// between that one's shards, and frees all when it goes.
 class Node final : public Role {
  public:
-  /// The device and the runner must outlive the actor.
-  Node(NodeOptions options, Device& device, Runner& runner)
-      : options_(std::move(options)), device_(device), runner_(runner) {}
+  /// The device and the runners must outlive the actor. `disk` does the work of the weight cache;
+  /// without it, a node that has a cache starts a thread.
+  Node(NodeOptions options, Device& device, Runner& runner, Runner* disk = nullptr);
 
   /// Lends to a shard once its weights are here. Shards share the weights that they have in common.
   void borrow(const Handle& shard, const Handle& owner, const Handle& feeder, Program program,
               std::uint32_t kv_pages);
 
-  /// An assembler has written a chunk, which may have completed its tensor.
-  void note_chunk(std::uint64_t tensor, std::uint64_t bytes, bool is_complete);
-  void refuse_tensor(std::uint64_t tensor, const std::string& text);
+  /// Tells the owner that this node is Leaving, and gives that answer to every later claim. Calls
+  /// `done` once no shard is left. It runs in a handler, so it must not block.
+  void drain(std::function<void()> done);
+
+  /// The loader's answers to a request.
+  void take_weights(std::uint64_t request, const WeightsByName& weights);
+  void refuse_weights(std::uint64_t request, const std::string& text);
 
  private:
-  struct Held {
-    WeightShape shape;
-    std::shared_ptr<Weight> weight;
-  };
-
-  struct Arriving {
-    std::string source;
-    Handle feeder;
-    /// Started by the first chunk.
-    Handle assembler;
-  };
-
   struct Borrower {
+    enum class State { waiting, binding, running, releasing };
+
     Handle shard;
     Program program;
     std::uint32_t kv_pages;
-    Weights weights;
-    /// Set once it has an executor coming, or needs none.
-    bool is_served = false;
+    State state = State::waiting;
+    bool has_ended = false;
     std::shared_ptr<Executor> executor;
   };
 
@@ -60,24 +55,31 @@ class Node final : public Role {
   void on_unreadable(const Handle& sender, const std::string& text) override;
 
   void claim(const Handle& coordinator);
-  void pass_on(const Chunk& chunk, Envelope& envelope);
-  Weights reserve(const Program& program, const Handle& feeder);
-  void lend_if_loaded();
-  void lend(const Handle& shard, std::shared_ptr<Executor> executor);
+  void lose_owner();
+  void reconsider();
+  void bind(Borrower& borrower, const WeightsByName& weights);
+  void lend(const Handle& shard, std::shared_ptr<Executor> executor, const std::string& problem);
   void take_back(const Handle& shard);
-  void forget_if_idle();
+  void forget(const Handle& shard);
+  Borrower& borrower_of(const Handle& shard);
 
   NodeOptions options_;
   Device& device_;
   Runner& runner_;
+  /// Shared with the loader, which ends a moment after this actor.
+  std::shared_ptr<Runner> disk_;
   Handle owner_;
   /// As the owner was told.
   DeviceInfo offered_;
+  /// It holds the weights, and ends once the owner and all shards have.
+  Handle loader_;
+  /// That of the latest shard.
+  Handle feeder_;
+  /// Only the answer to the latest request counts.
+  std::uint64_t request_ = 0;
   std::list<Borrower> borrowers_;
-  std::map<std::string, Held> held_;
-  std::map<std::uint64_t, Arriving> arriving_;
-  /// Tensor numbers are never used again, so a late chunk cannot land in a newer tensor.
-  std::uint64_t tensors_numbered_ = 0;
+  bool is_draining_ = false;
+  std::vector<std::function<void()>> on_drained_;
 };
 
 }  // namespace troupe

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+
+namespace troupe {
+
+/// The most bytes of chunks on their way to one node nearby. CAF has no back pressure of its own.
+constexpr std::uint64_t credit_window_bytes = 4 << 20;
+
+/// How many bytes may be on their way to a node: enough to fill the link, and so few more that
+/// other messages do not wait long behind them. It grows until chunks start to queue.
+class SendWindow {
+ public:
+  using Time = std::chrono::nanoseconds;
+
+  bool has_room() const { return sent_bytes_ - credited_bytes_ < size_bytes_; }
+  /// Makes chunks a small part of the window.
+  std::uint32_t halvings() const;
+
+  void note_sent(std::uint64_t bytes, Time now);
+  /// Returns how many of these bytes were in fact on their way.
+  std::uint64_t note_credit(std::uint64_t bytes, Time now);
+
+ private:
+  struct Sent {
+    std::uint64_t bytes;
+    /// `sent_bytes_` just after it.
+    std::uint64_t end;
+    Time time;
+  };
+
+  void adapt(std::uint64_t bytes, Time delay);
+
+  std::uint64_t size_bytes_ = 128 << 10;
+  std::uint64_t sent_bytes_ = 0;
+  std::uint64_t credited_bytes_ = 0;
+  std::deque<Sent> under_way_;
+  Time round_trip_ = Time::max();
+};
+
+}  // namespace troupe
