@@ -26,15 +26,17 @@ Rows rows_of(const WeightShape& shape, std::size_t index, std::uint32_t halvings
 }
 
 std::uint64_t checksum_of(const Chunk& chunk) {
-  return XXH3_64bits_withSeed(chunk.data.data(), chunk.data.size(),
-                              (chunk.tensor << 35) + (std::uint64_t{chunk.halvings} << 32) + chunk.index);
+  return XXH3_64bits_withSeed(
+      chunk.data.data(), chunk.data.size(),
+      (chunk.tensor << 35) + (std::uint64_t{chunk.halvings} << 32) + chunk.index);
 }
 
 }  // namespace
 
 /// A power of two, so that chunks fill whole cache lines of a device's panels.
 std::uint32_t chunk_rows(const WeightShape& shape, std::uint32_t halvings) {
-  return std::bit_floor(std::max<std::size_t>(1, (usual_chunk_bytes >> halvings) / shape.row_bytes()));
+  return std::bit_floor(
+      std::max<std::size_t>(1, (usual_chunk_bytes >> halvings) / shape.row_bytes()));
 }
 
 std::uint32_t chunk_count(const WeightShape& shape, std::uint32_t halvings) {
@@ -45,7 +47,8 @@ Chunk cut_chunk(std::uint64_t tensor, const WeightShape& shape, std::string_view
                 std::uint32_t index, std::uint32_t halvings) {
   const Rows rows = rows_of(shape, index, halvings);
   Chunk chunk{tensor, index, 0,
-              stored.substr(rows.first * shape.row_bytes(), rows.count * shape.row_bytes()), halvings};
+              stored.substr(rows.first * shape.row_bytes(), rows.count * shape.row_bytes()),
+              halvings};
   chunk.checksum = checksum_of(chunk);
   return chunk;
 }
@@ -59,7 +62,8 @@ Assembly::Assembly(std::string name, const WeightShape& shape, std::shared_ptr<W
 
 void Assembly::accept(const Chunk& chunk) {
   if (chunk.halvings > max_halvings || chunk.index >= chunk_count(shape_, chunk.halvings)) {
-    fail("chunk {} of tensor {}, at {} halvings, is out of range", chunk.index, name_, chunk.halvings);
+    fail("chunk {} of tensor {}, at {} halvings, is out of range", chunk.index, name_,
+         chunk.halvings);
   }
   const Rows rows = rows_of(shape_, chunk.index, chunk.halvings);
   if (chunk.data.size() != rows.count * shape_.row_bytes()) {

@@ -14,7 +14,8 @@ void Assembler::accept(const Chunk& chunk) {
 }
 
 void Assembler::on_error(const std::string& text) {
-  call<Loader>(loader_, [tensor = tensor_, text](Loader& loader) { loader.refuse_tensor(tensor, text); });
+  call<Loader>(loader_,
+               [tensor = tensor_, text](Loader& loader) { loader.refuse_tensor(tensor, text); });
   quit();
 }
 

@@ -76,8 +76,9 @@ void Feeder::fill_window(Stream& stream) {
     std::uint32_t halvings = stream.window.halvings();
     while (stream.next_row % chunk_rows(tensor.shape, halvings) != 0) ++halvings;
     const std::uint32_t rows = chunk_rows(tensor.shape, halvings);
-    const Chunk chunk = cut_chunk(tensor.tensor, tensor.shape, model_->checkpoint.bytes(tensor.source),
-                                  stream.next_row / rows, halvings);
+    const Chunk chunk =
+        cut_chunk(tensor.tensor, tensor.shape, model_->checkpoint.bytes(tensor.source),
+                  stream.next_row / rows, halvings);
     post(stream.loader, chunk);
     stream.window.note_sent(chunk.data.size(), now());
     move_on(stream.to_send, chunk.data);

@@ -8,7 +8,8 @@
 
 namespace troupe {
 
-void Loader::hold(std::uint64_t request, const Handle& feeder, const std::vector<TensorSpec>& tensors) {
+void Loader::hold(std::uint64_t request, const Handle& feeder,
+                  const std::vector<TensorSpec>& tensors) {
   request_ = request;
   use_feeder(feeder);
   free_all_but(tensors);
@@ -91,7 +92,8 @@ void Loader::allocate(const std::vector<TensorSpec>& tensors) {
   std::map<std::string, std::size_t> places;
   std::vector<WeightShape> shapes;
   for (const TensorSpec& spec : tensors) {
-    if (!held_.contains(spec.tensor.source) && places.emplace(spec.tensor.source, shapes.size()).second)
+    if (!held_.contains(spec.tensor.source) &&
+        places.emplace(spec.tensor.source, shapes.size()).second)
       shapes.push_back(spec.shape());
   }
   if (shapes.empty()) return;
@@ -124,9 +126,8 @@ void Loader::answer_if_whole() {
   if (request_ == 0 || !arriving_.empty()) return;
   WeightsByName weights;
   for (const auto& [source, held] : held_) weights[source] = held.weight;
-  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](Node& node) {
-    node.take_weights(request, weights);
-  });
+  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](
+                        Node& node) { node.take_weights(request, weights); });
 }
 
 }  // namespace troupe

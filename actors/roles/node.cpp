@@ -103,6 +103,8 @@ void Node::reconsider() {
     return;
   }
   if (!owner_ || std::ranges::any_of(borrowers_, &Borrower::has_ended)) return;
+  // Shards that end together are noticed one by one, so an end alone frees no weights.
+  if (std::ranges::count(borrowers_, Borrower::State::waiting, &Borrower::state) == 0) return;
   std::vector<TensorSpec> tensors;
   for (const Borrower& borrower : borrowers_) {
     tensors.insert(tensors.end(), borrower.program.tensors.begin(), borrower.program.tensors.end());
@@ -114,13 +116,15 @@ void Node::reconsider() {
 /// A GPU checks its matrix products and records its graphs here, which takes a while.
 void Node::bind(Borrower& borrower, const WeightsByName& weights) {
   Weights used;
-  for (const TensorSpec& spec : borrower.program.tensors) used.push_back(weights.at(spec.tensor.source));
+  for (const TensorSpec& spec : borrower.program.tensors)
+    used.push_back(weights.at(spec.tensor.source));
   borrower.state = Borrower::State::binding;
   runner_.submit([node = self(), device = &device_, borrower, used = std::move(used)]() mutable {
     std::shared_ptr<Executor> executor;
     std::string problem;
     try {
-      executor = std::make_shared<Executor>(*device, borrower.program, std::move(used), borrower.kv_pages);
+      executor =
+          std::make_shared<Executor>(*device, borrower.program, std::move(used), borrower.kv_pages);
     } catch (const std::exception& error) {
       problem = error.what();
     }
@@ -129,7 +133,8 @@ void Node::bind(Borrower& borrower, const WeightsByName& weights) {
   });
 }
 
-void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor, const std::string& problem) {
+void Node::lend(const Handle& shard, std::shared_ptr<Executor> executor,
+                const std::string& problem) {
   Borrower& borrower = borrower_of(shard);
   borrower.state = Borrower::State::running;
   borrower.executor = std::move(executor);

@@ -20,7 +20,8 @@ constexpr std::uint64_t chunks_per_window = 4;
 
 std::uint32_t SendWindow::halvings() const {
   std::uint32_t count = 0;
-  while (count < max_halvings && (usual_chunk_bytes >> count) * chunks_per_window > size_bytes_) ++count;
+  while (count < max_halvings && (usual_chunk_bytes >> count) * chunks_per_window > size_bytes_)
+    ++count;
   return count;
 }
 
@@ -45,8 +46,8 @@ void SendWindow::adapt(std::uint64_t bytes, Time delay) {
   } else {
     size_bytes_ -= std::min(size_bytes_, bytes / 4);
   }
-  const std::uint64_t ceiling =
-      std::clamp<std::uint64_t>(round_trip_ / 1ms * ceiling_bytes_per_ms, credit_window_bytes, most_bytes);
+  const std::uint64_t ceiling = std::clamp<std::uint64_t>(round_trip_ / 1ms * ceiling_bytes_per_ms,
+                                                          credit_window_bytes, most_bytes);
   size_bytes_ = std::clamp(size_bytes_, least_bytes, ceiling);
 }
 
