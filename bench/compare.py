@@ -10,6 +10,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from bench.checkpoints.to_gguf import WEIGHT_TYPES
 from bench.rows import memory, speed, tokenizing
 from bench.rows.row import Setup
 from bench.runners.peer_settings import IK_LLAMA, LLAMA
@@ -22,6 +23,8 @@ ROWS = {
     "decode": speed.decode,
     "pipelined-prefill": speed.pipelined_prefill,
     "pipelined-decode": speed.pipelined_decode,
+    "streams": speed.streams,
+    "pipelined-streams": speed.pipelined_streams,
     "load": speed.load,
     "memory": memory.memory,
     "tokenize": tokenizing.tokenize,
@@ -43,6 +46,9 @@ def _parse_arguments() -> argparse.Namespace:
     add("--troupe", type=Path, default=Path("build/troupe"), help="the command to measure")
     add("--ik-llama", type=Path, help="folder with ik_llama.cpp's llama-bench and RPC server")
     add("--llama", type=Path, help="folder with llama.cpp's llama-bench and RPC server")
+    add(
+        "--peer-types", nargs="+", choices=WEIGHT_TYPES, default=WEIGHT_TYPES, help="weights to try"
+    )
     add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="what to measure")
     add("--prompt-tokens", nargs="+", type=_positive, default=[512], help="lengths to prefill")
     add("--depths", nargs="+", type=_positive, default=[1], help="prompt lengths to decode after")
@@ -61,6 +67,7 @@ def main() -> None:
         setup = Setup(
             troupe=arguments.troupe.absolute(),
             peers=peers,
+            peer_types=arguments.peer_types,
             checkpoint=checkpoint.absolute(),
             prompt_lengths=arguments.prompt_tokens,
             decode_depths=arguments.depths,

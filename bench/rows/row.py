@@ -10,6 +10,7 @@ from bench.runners.peers import Peer
 class Setup:
     troupe: Path
     peers: list[Peer]
+    peer_types: list[str]
     checkpoint: Path
     prompt_lengths: list[int]
     decode_depths: list[int]

@@ -1,4 +1,4 @@
-"""Prefill, decode and load, on one node of two threads and on two nodes of one thread."""
+"""Speed on one node of two threads and on two nodes of one thread."""
 
 import sys
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ def _race(setup: Setup, workload: Workload, *others: Entrant) -> Results:
         Entrant(peer.name, str(setting), partial(peer.time, workload, setting))
         for peer in setup.peers
         for setting in settings_to_try(peer.name, workload)
+        if setting.weight_type in setup.peer_types
     ]
     troupe = Entrant(TROUPE, "", partial(time_troupe, setup.troupe, workload))
     return race([troupe, *others, *peers], setup.rounds)
@@ -93,6 +94,21 @@ def pipelined_decode(setup: Setup) -> Iterator[Row]:
         kept = results[TROUPE].rate / alone.rate
         overhead = Target("95% of our one node of one thread", f"{kept:.1%}", kept >= 0.95)
         yield _row(workload, results, *lead, overhead)
+
+
+def _streams(setup: Setup, nodes: int, threads: int, least_ratio: float) -> Iterator[Row]:
+    workload = Workload(setup.checkpoint, "streams", nodes, threads, 128, 64, streams=16)
+    results = _race(setup, workload)
+    lead = _against_peers(results, f"{least_ratio}× the best peer", least_ratio)
+    yield _row(workload, results, *lead, _against_limit(results, "peak", "GFLOP/s", 0.9))
+
+
+def streams(setup: Setup) -> Iterator[Row]:
+    return _streams(setup, nodes=1, threads=2, least_ratio=1.8)
+
+
+def pipelined_streams(setup: Setup) -> Iterator[Row]:
+    return _streams(setup, nodes=2, threads=1, least_ratio=2.4)
 
 
 def load(setup: Setup) -> Iterator[Row]:

@@ -26,13 +26,17 @@ def _flags(peer: str, workload: Workload) -> list[str]:
     if workload.nodes == 1:
         if peer == LLAMA:
             return [""]
+        if workload.phase == "streams":
+            return ["-rtr -ub 256"]
         return ["-rtr 1 -ub 256" if workload.phase == "prefill" else "-rtr 1"]
-    if peer == IK_LLAMA or workload.phase != "prefill":
+    if peer == IK_LLAMA or workload.phase not in ("prefill", "streams"):
         return [""]
     # llama.cpp pipelines micro-batches over RPC. Its default split counts the head as a layer,
     # though prefill runs it for one token only, and so leaves the second server short of work.
     layers = read_config(workload.checkpoint)["num_hidden_layers"]
-    return [f"-ub {rows} -ts {layers // 2}/{layers - layers // 2 + 1}" for rows in (64, 128)]
+    split = f"{layers // 2}/{layers - layers // 2 + 1}"
+    sizes = (64, 128) if workload.phase == "prefill" else (128,)
+    return [f"-ub {rows} -ts {split}" for rows in sizes]
 
 
 def settings_to_try(peer: str, workload: Workload) -> list[Setting]:

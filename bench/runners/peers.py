@@ -1,6 +1,7 @@
-"""Times a workload with the `llama-bench` of llama.cpp or ik_llama.cpp."""
+"""Times a workload with the `llama-bench` or `llama-batched-bench` of llama.cpp or ik_llama.cpp."""
 
 import json
+import math
 import re
 import signal
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Peer:
 
     def time(self, workload: Workload, setting: Setting) -> Sample:
         model = ensure_gguf(workload.checkpoint, setting.weight_type)
+        if workload.phase == "streams":
+            return self._time_streams(model, workload, setting)
         flags = f"-o json -r 1 -t {workload.threads_per_node} {self._length_flags(workload)}"
         command: list[object] = [self.folder / "llama-bench", "-m", model]
         command += [*flags.split(), *setting.flags.split()]
@@ -37,6 +40,20 @@ class Peer:
             # llama-bench does not report its load time, so take what its one test leaves over.
             return Sample(workload.weight_gb / (finished.wall_s - tests[-1]["avg_ns"] / 1e9))
         return Sample(tests[-1]["avg_ts"])
+
+    def _time_streams(self, model: Path, workload: Workload, setting: Setting) -> Sample:
+        prompt, generated = workload.prompt_tokens, workload.gen_tokens
+        # It rounds each stream's share of the context up to 256.
+        context = workload.streams * math.ceil((prompt + generated) / 256) * 256
+        flags = f"-c {context} -npp {prompt} -ntg {generated} -npl {workload.streams}"
+        flags += f" -t {workload.threads_per_node} {setting.flags}"
+        command: list[object] = [self.folder / "llama-batched-bench", "-m", model, *flags.split()]
+        finished = self._run(command, workload)
+        # The last cell of its table is the total rate.
+        rates = re.findall(rb"([\d.]+) \|$", finished.stdout + finished.stderr, re.MULTILINE)
+        if not rates:
+            raise process.ProgramFailed(command, "ended before it had timed anything")
+        return Sample(float(rates[-1]))
 
     def _run(self, command: list[object], workload: Workload) -> process.Finished:
         if workload.nodes == 1:

@@ -17,6 +17,7 @@ class ProgramFailed(Exception):
 @dataclass(frozen=True)
 class Finished:
     stdout: bytes
+    stderr: bytes
     wall_s: float
 
 
@@ -33,4 +34,4 @@ def run(
     result = subprocess.run(words, input=stdin, env=env, capture_output=True, check=False)
     if result.returncode not in (0, tolerated_status):
         raise ProgramFailed(words, f"ended with status {result.returncode}", result.stderr)
-    return Finished(result.stdout, time.perf_counter() - start)
+    return Finished(result.stdout, result.stderr, time.perf_counter() - start)

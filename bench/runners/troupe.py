@@ -15,9 +15,14 @@ def placement_flags(workload: Workload) -> list[str]:
 def time_troupe(binary: Path, workload: Workload) -> Sample:
     lengths = ["--prompt-tokens", workload.prompt_tokens, "--gen-tokens", workload.gen_tokens]
     command = [binary, "bench", workload.checkpoint, "--json", "--repeat", 1, *lengths]
+    command += ["--concurrency", workload.streams]
     report = json.loads(process.run([*command, *placement_flags(workload)]).stdout)
     if workload.phase == "load":
         return Sample(workload.weight_gb / report["load_s"])
+    if workload.phase == "streams":
+        tokens = workload.streams * (workload.prompt_tokens + workload.gen_tokens)
+        peak = report["peak_gflop_s"]
+        return Sample(tokens / report["total_s"], report["total_gflop_s"] / peak, peak)
     if workload.phase == "prefill":
         used, limit = report["prefill_gflop_s"], report["peak_gflop_s"]
     else:

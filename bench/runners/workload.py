@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Phase = Literal["load", "prefill", "decode"]
+Phase = Literal["load", "prefill", "decode", "streams"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Workload:
     # In decode, the tokens that are in the cache before the clock starts.
     prompt_tokens: int = 1
     gen_tokens: int = 1
+    # Streams are timed from the first prompt token to the last answer token, and count both kinds.
+    streams: int = 1
 
     @property
     def weight_gb(self) -> float:
@@ -27,6 +29,7 @@ class Workload:
             "load": "load",
             "prefill": f"prefill {self.prompt_tokens}",
             "decode": f"decode {self.gen_tokens} after {self.prompt_tokens}",
+            "streams": f"{self.streams} streams, {self.prompt_tokens} in and {self.gen_tokens} out",
         }[self.phase]
         return f"{work}, {_count(self.nodes, 'node')} of {_count(self.threads_per_node, 'thread')}"
 
