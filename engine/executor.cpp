@@ -110,7 +110,7 @@ void Executor::advance(const std::function<void(Departure)>& send) {
   if (has_head_) {
     for (const Prediction& prediction : outcome.predictions) {
       if (std::isnan(prediction.chosen.logprob))
-        fail(
+        throw ModelError(
             "the model's logits are not finite: the checkpoint is damaged, or its activations pass "
             "FP16's 65,504 and need an F32 copy of it");
     }

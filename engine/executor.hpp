@@ -5,9 +5,16 @@
 
 #include "engine/step.hpp"
 #include "kernels/device.hpp"
+#include "kernels/error.hpp"
 #include "models/program.hpp"
 
 namespace troupe {
+
+/// A fault of the model itself, which no other node would avoid.
+class ModelError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// What a shard sends on: the last a result, any other the step itself.
 using Departure = std::variant<Step, StepResult>;

@@ -59,6 +59,8 @@ void add_work(const BenchCommand& command, const OpList& list, std::size_t stage
   const Cost prefill = cost_of(list, {0, command.prompt_tokens, 1});
   figures.prefill_gflop_s = figures.prefill_tok_s * prefill.flops / command.prompt_tokens / 1e9;
   const Cost decode = cost_of(list, {command.prompt_tokens + command.gen_tokens / 2, 1, 1});
+  const double flops = prefill.flops + (command.gen_tokens - 1) * decode.flops;
+  figures.total_gflop_s = command.concurrency * flops / figures.total_s / 1e9;
   // The sequences of one step share one pass over the weights.
   const double batch =
       std::max(1.0, static_cast<double>(command.concurrency) / static_cast<double>(stages));
@@ -78,7 +80,8 @@ void print_table(const BenchFigures& figures) {
   add_row("prefill", figures.prefill_tok_s, figures.prefill_gflop_s, "GFLOP/s",
           figures.peak_gflop_s);
   add_row("decode", figures.decode_tok_s, figures.decode_gb_s, "GB/s", figures.read_gb_s);
-  print_result(table + fmt::format("total    {:9.2f} s\n", figures.total_s));
+  print_result(table + fmt::format("total    {:9.2f} s      {:7.1f} GFLOP/s\n", figures.total_s,
+                                   figures.total_gflop_s));
 }
 
 }  // namespace

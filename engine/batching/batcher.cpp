@@ -51,8 +51,12 @@ std::vector<Output> Batcher::complete(StepResult result, double now_s) {
     fail("step {} came back with {} predictions, not {}", result.id, result.predictions.size(),
          flight.predictions);
   }
-  for (const Prediction& prediction : result.predictions)
-    check_tokens({&prediction.chosen.token, 1}, options_.vocabulary);
+  for (const auto& [chosen, top] : result.predictions) {
+    if (top.size() > max_top_logprobs)
+      fail("step {} came back with too many candidates", result.id);
+    check_tokens({&chosen.token, 1}, options_.vocabulary);
+    for (const Candidate& candidate : top) check_tokens({&candidate.token, 1}, options_.vocabulary);
+  }
   if (flight.is_alone) options_.pace.observe(flight.work, now_s - flight.start_s);
 
   std::vector<Output> outputs;
