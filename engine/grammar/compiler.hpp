@@ -48,7 +48,7 @@ struct AnswerForm {
 /// Makes constraints for one model. Threads may share it, and constraints may outlive it.
 class ConstraintCompiler {
  public:
-  /// Indexes the vocabulary. `vocabulary_size` is the model's, and `end_tokens` is not empty.
+  /// Indexes the vocabulary. `vocabulary_size` is the model's, which may exceed the tokenizer's.
   ConstraintCompiler(const Tokenizer& tokenizer, std::size_t vocabulary_size,
                      std::span<const Token> end_tokens);
 
