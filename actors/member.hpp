@@ -11,6 +11,8 @@ namespace troupe {
 struct Member {
   std::string name;
   std::variant<Address, Handle> location;
+  /// Whether somebody may start it again once it has gone. Never so for one in this process.
+  bool may_return = true;
 };
 
 }  // namespace troupe

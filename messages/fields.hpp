@@ -36,9 +36,10 @@ TROUPE_FIELDS(StepResult, plan, id, predictions)
 
 TROUPE_FIELDS(Busy, has_owner)
 TROUPE_FIELDS(NodeReport, name, pid, device, limit_bytes)
-TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, next_name, next_address, links_to_previous,
-              links_to_next)
+TROUPE_FIELDS(Assignment, plan, model, shard, kv_pages, links_to_previous, links_to_next)
 TROUPE_FIELDS(LinkOffer, id)
-TROUPE_FIELDS(Failure, text)
+TROUPE_FIELDS(LinkWanted, address)
+TROUPE_FIELDS(LinkLost, text)
+TROUPE_FIELDS(Failure, text, is_final)
 
 }  // namespace troupe

@@ -21,15 +21,26 @@ struct Busy {
   bool has_owner = false;
 };
 
+/// Coordinator to shard: connect to the next shard's node, at this HOST:PORT.
+struct LinkWanted {
+  std::string address;
+};
+
+/// Shard to coordinator: it has connected.
+struct Linked {};
+
+/// Shard to coordinator: it cannot connect, or has lost the connection.
+struct LinkLost {
+  std::string text;
+};
+
 /// Coordinator to shard. Its handles are the feeder and the receiver of the shard's output.
 struct Assignment {
   std::uint64_t plan = 0;
   ModelSpec model;
   ShardSpec shard;
   std::uint32_t kv_pages = 0;
-  /// The next shard's node, and its HOST:PORT. Both are empty if there is a link to it already.
-  std::string next_name;
-  std::string next_address;
+
   /// Whether the residual comes in, and goes out, over a link between devices.
   bool links_to_previous = false;
   bool links_to_next = false;
@@ -43,16 +54,18 @@ struct LinkOffer {
 /// Node to its owner: it has been told to stop, and ends once its shards have gone.
 struct Leaving {};
 
-/// Shard to coordinator: it has its weights and its link to the next shard.
+/// Shard to coordinator: it has its weights, and any links of its device work.
 struct ShardReady {};
 
 struct Failure {
   std::string text;
+  /// No other node would do better.
+  bool is_final = false;
 };
 
-using Message =
-    std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk, Credit,
-                 ShardReady, Step, StepResult, LinkOffer, Leaving, DigestsWanted, Digests>;
+using Message = std::variant<Failure, Claim, Busy, NodeReport, Assignment, WeightsWanted, Chunk,
+                             Credit, ShardReady, Step, StepResult, LinkOffer, Leaving,
+                             DigestsWanted, Digests, LinkWanted, Linked, LinkLost>;
 
 using Bytes = std::vector<char>;
 

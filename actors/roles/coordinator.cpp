@@ -1,3 +1,4 @@
+// What a coordinator serves on, and what it does while there is nothing.
 #include "actors/roles/coordinator.hpp"
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 
 #include "actors/roles/feeder.hpp"
 #include "actors/roles/scheduler.hpp"
-#include "actors/shell/system.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
@@ -13,56 +13,38 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long enough for a node that is just starting, or has yet to notice that its last owner has gone.
-constexpr auto claim_timeout = 3s;
-constexpr auto retry_delay = 50ms;
-constexpr std::uint64_t first_plan = 1;
+// Long enough for nodes that are started together with the coordinator.
+constexpr auto gathering_time = 3s;
+// A request that brings its node down would otherwise be replayed for ever.
+constexpr int max_fruitless_plans = 5;
+
+double seconds_in(std::chrono::milliseconds duration) {
+  return std::chrono::duration<double>(duration).count();
+}
 
 }  // namespace
 
 void Coordinator::start() {
+  feeder_ = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
   peers_.resize(options_.members.size());
-  for (std::size_t index = 0; index < peers_.size(); ++index) reach(index);
-  await_reports();
-}
-
-void Coordinator::await_reports() {
-  after(claim_timeout, [this] {
-    bool waits = false;
-    for (std::size_t index = 0; index < peers_.size(); ++index) {
-      Peer& peer = peers_[index];
-      if (peer.report) continue;
-      if (!std::exchange(peer.is_freeing, false))
-        fail("cannot use {}: {}", label(index), peer.problem);
-      waits = true;
-    }
-    if (waits) await_reports();
+  for (std::size_t member = 0; member < peers_.size(); ++member) reach(member);
+  after(gathering_time, [this] {
+    has_gathered_ = true;
+    review();
   });
 }
 
 void Coordinator::receive(Envelope& envelope) {
-  const std::optional<std::size_t> index = index_of(envelope.sender);
-  if (const auto* failure = std::get_if<Failure>(&envelope.message)) {
-    if (index && envelope.sender == peers_[*index].shard)
-      fail("{}: {}", label(*index), failure->text);
-    throw Error(failure->text);
+  const Handle& sender = envelope.sender;
+  if (!sender) return;
+  const auto* failure = std::get_if<Failure>(&envelope.message);
+  if (failure != nullptr && (sender == feeder_ || sender == scheduler_)) throw Error(failure->text);
+  for (std::optional<Route>* route : {&serving_, &next_}) {
+    if (const auto stage = *route ? (*route)->stage_of(sender) : std::nullopt)
+      return hear_shard(**route, *stage, envelope.message);
   }
-  if (!index) return;
-  Peer& peer = peers_[*index];
-  if (const auto* busy = std::get_if<Busy>(&envelope.message)) {
-    peer.is_freeing = !busy->has_owner;
-    if (busy->has_owner) peer.problem = "it is busy with another coordinator; stop that one first";
-    after(retry_delay, [this, node = peer.node] { post(node, Claim{}); });
-  } else if (auto* report = std::get_if<NodeReport>(&envelope.message);
-             report != nullptr && !peer.report) {
-    report->name = options_.members[*index].name;
-    peer.report = std::move(*report);
-    if (std::ranges::all_of(peers_, [](const Peer& each) { return each.report.has_value(); }))
-      place();
-  } else if (std::holds_alternative<ShardReady>(envelope.message)) {
-    peer.is_ready = true;
-    if (std::ranges::all_of(peers_, &Peer::is_ready)) observer_(Ready{scheduler_});
-  }
+  const auto peer = std::ranges::find(peers_, sender, &Peer::node);
+  if (peer != peers_.end()) hear_node(peer - peers_.begin(), envelope.message);
 }
 
 void Coordinator::on_error(const std::string& text) {
@@ -70,83 +52,103 @@ void Coordinator::on_error(const std::string& text) {
   quit();
 }
 
-void Coordinator::reach(std::size_t index) {
-  const auto& location = options_.members[index].location;
-  if (const auto* node = std::get_if<Handle>(&location)) return claim(index, *node);
-  connect(std::get<Address>(location), link_timeout,
-          [=, this](const Handle& node, const std::string& problem) {
-            if (node) return claim(index, node);
-            peers_[index].problem =
-                fmt::format("it is unreachable: {}; start `troupe node` there", problem);
-            after(retry_delay, [=, this] { reach(index); });
-          });
+void Coordinator::on_unreadable(const Handle& sender, const std::string& text) {
+  Bytes none;
+  Envelope envelope{Failure{text}, none, sender};
+  receive(envelope);
 }
 
-void Coordinator::claim(std::size_t index, const Handle& node) {
-  if (const auto other = index_of(node))
-    fail("{} and {} are one process", label(*other), label(index));
-  peers_[index] = {node};
-  watch(node, [=, this] { fail("{} has died or been cut off", label(index)); });
-  post(node, Claim{});
-}
-
-void Coordinator::place() {
-  std::vector<NodeReport> reports;
-  reports.reserve(peers_.size());
-  for (const Peer& peer : peers_) reports.push_back(*peer.report);
-  plan_ = split_by_speed(model_->spec, reports, options_.workload);
-  observer_(Planned{plan_, std::move(reports)});
-  for (std::size_t index = 0; index < peers_.size(); ++index) {
-    spawn_shard(
-        peers_[index].node, link_timeout,
-        [=, this](const Handle& shard, const std::string& problem) {
-          if (!shard) fail("cannot start a shard on {}: {}", label(index), problem);
-          peers_[index].shard = shard;
-          watch(shard, [=, this] { fail("{} has died or been cut off", label(index)); });
-          if (std::ranges::all_of(peers_, [](const Peer& each) { return bool(each.shard); }))
-            assign();
-        });
+/// Starts on a new route if one is needed, or a better one can be had. Any change ends here.
+void Coordinator::review() {
+  if (next_) return;
+  const auto is_leaving = [this](std::size_t member) { return peers_[member].is_leaving; };
+  if (serving_ && std::ranges::none_of(serving_->layout.members, is_leaving)) return grow();
+  for (std::size_t member = 0; !has_served_ && member < peers_.size(); ++member) {
+    const Peer& peer = peers_[member];
+    const bool is_due = options_.members[member].may_return ? !has_gathered_ : !peer.has_been_lost;
+    if (!peer.report && is_due) return;
   }
+  has_gathered_ = true;
+  std::optional<Layout> layout;
+  try {
+    layout = best_layout();
+  } catch (const Error& error) {
+    if (!serving_) await_members(error.what());
+    return;
+  }
+  if (const std::string absent = absences(); !has_served_ && !absent.empty())
+    observer_(Paused{absent + "; going on with the rest"});
+  prepare(*std::move(layout));
 }
 
-void Coordinator::assign() {
-  const auto shard_at = [this](std::size_t stage) {
-    return peers_[plan_.shards[stage].node].shard;
-  };
-  std::vector<NodeReport> reports;
-  for (const Peer& peer : peers_) reports.push_back(*peer.report);
-  const BatcherOptions batching =
-      batching_for(first_plan, model_->spec, plan_, reports, options_.workload, options_.policy);
-  scheduler_ = spawn_child(std::make_unique<Scheduler>(batching, shard_at(0), self(), observer_));
-  const Handle feeder = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
-  for (std::size_t stage = 0; stage < plan_.shards.size(); ++stage) {
-    Assignment assignment{first_plan, model_->spec, plan_.shards[stage].shard, plan_.kv_pages};
-    assignment.links_to_previous = stage > 0 && plan_.shards[stage - 1].links_to_next;
-    assignment.links_to_next = plan_.shards[stage].links_to_next;
-    Handle next = scheduler_;
-    if (stage + 1 < plan_.shards.size()) {
-      next = shard_at(stage + 1);
-      const Member& member = options_.members[plan_.shards[stage + 1].node];
-      if (const auto* address = std::get_if<Address>(&member.location)) {
-        assignment.next_name = member.name;
-        assignment.next_address = address->text();
-      }
+void Coordinator::review_at(Time time) {
+  after(std::chrono::ceil<Duration>(std::max(time - now(), Time{})), [this] { review(); });
+}
+
+/// A new plan costs a pause, so it must bring more nodes into use.
+void Coordinator::grow() {
+  const std::size_t in_use = serving_->stages.size();
+  const Offers rested = offers(false);
+  if (rested.size() <= in_use) return;
+  std::optional<Layout> layout;
+  try {
+    layout = lay_out(model_->spec, rested, blocked_links(true), options_.workload);
+  } catch (const Error&) {
+    return;
+  }
+  if (layout->members.size() > in_use) prepare(*std::move(layout));
+}
+
+/// Turns to nodes and links that have failed lately only if it must. Throws if nothing fits.
+Layout Coordinator::best_layout() const {
+  const Offers all = offers(true);
+  if (all.empty()) fail("no node is left");
+  if (!has_served_ && all.size() == peers_.size() && links_.empty())
+    return lay_out_on_all(model_->spec, all, options_.workload);
+  const std::set<MemberPair> down = blocked_links(false);
+  const std::set<MemberPair> resting = blocked_links(true);
+  for (const Offers& some : {offers(false), all}) {
+    if (some.empty() || (some.size() == all.size() && down == resting)) continue;
+    try {
+      return lay_out(model_->spec, some, down, options_.workload);
+    } catch (const Error&) {
+      continue;
     }
-    post(shard_at(stage), assignment, {feeder, next});
   }
+  return lay_out(model_->spec, all, resting, options_.workload);
 }
 
-std::optional<std::size_t> Coordinator::index_of(const Handle& actor) const {
-  for (std::size_t index = 0; actor && index < peers_.size(); ++index) {
-    if (peers_[index].node == actor || peers_[index].shard == actor) return index;
+void Coordinator::await_members(const std::string& misfit) {
+  const std::string absent = absences();
+  const std::string text = absent.empty()         ? misfit
+                           : offers(true).empty() ? absent
+                                                  : absent + "; the rest have " + misfit;
+  bool has_hope = !blocked_links(false).empty();
+  for (std::size_t member = 0; member < peers_.size(); ++member) has_hope |= is_expected(member);
+  if (!has_hope) throw Error(text);
+  if (!patience_ends_) {
+    patience_ends_ = now() + options_.patience;
+    review_at(*patience_ends_);
+    observer_(Paused{fmt::format("{}; waiting up to {} s", text, seconds_in(options_.patience))});
   }
-  return std::nullopt;
+  if (now() < *patience_ends_ || std::exchange(has_given_up_, true)) return;
+  if (!has_served_) throw Error(text);
+  const std::string refusal = "the model cannot be served: " + text;
+  observer_(Paused{refusal});
+  call<Scheduler>(scheduler_, [refusal](Scheduler& scheduler) { scheduler.give_up(refusal); });
 }
 
-std::string Coordinator::label(std::size_t index) const {
-  const Member& member = options_.members[index];
-  const auto* address = std::get_if<Address>(&member.location);
-  return fmt::format("node {}{}", member.name, address == nullptr ? "" : " at " + address->text());
+void Coordinator::pause(const std::string& why, bool is_fault) {
+  call<Scheduler>(scheduler_, [why, is_fault, fruitless = fruitless_plans_](Scheduler& scheduler) {
+    scheduler.pause();
+    const Load load = scheduler.load();
+    *fruitless = load.running + load.waiting == 0 ? 0 : *fruitless + (is_fault ? 1 : 0);
+    if (*fruitless < max_fruitless_plans) return;
+    scheduler.give_up(fmt::format("{} plans in a row have failed without a token, the last as {}",
+                                  std::exchange(*fruitless, 0), why));
+  });
+  observer_(Paused{why});
+  retire(serving_);
 }
 
 }  // namespace troupe

@@ -2,12 +2,14 @@
 
 #include "actors/shell/system.hpp"
 #include "kernels/error.hpp"
+#include "messages/checks.hpp"
 
 namespace troupe {
 namespace {
 
 // A scheduler keeps about one step per stage in flight.
 constexpr std::size_t max_steps_queued = 1024;
+constexpr const char* broken_link = "the connection has broken";
 
 }  // namespace
 
@@ -23,8 +25,8 @@ struct Shard::Worker {
       try {
         if (const auto executor = worker.borrowed.lock()) job(worker, *executor);
       } catch (const std::exception& error) {
-        call<Shard>(worker.shard,
-                    [text = std::string(error.what())](Shard& role) { role.on_error(text); });
+        const Failure failure{error.what()};
+        call<Shard>(worker.shard, [failure](Shard& role) { role.post(role.owner_, failure); });
       }
     });
   }
@@ -61,6 +63,8 @@ void Shard::receive(Envelope& envelope) {
     if (loan_.executor && step->plan == plan_) run(std::move(*step));
   } else if (const auto* assignment = std::get_if<Assignment>(&envelope.message)) {
     if (envelope.sender == owner_) assign(*assignment, envelope.handles);
+  } else if (const auto* wanted = std::get_if<LinkWanted>(&envelope.message)) {
+    if (envelope.sender == owner_) link(parse_address(wanted->address));
   } else if (auto* offer = std::get_if<LinkOffer>(&envelope.message); offer != nullptr && !offer_) {
     // It may overtake the assignment, which has another sender.
     offer_ = std::move(*offer);
@@ -73,7 +77,9 @@ void Shard::on_error(const std::string& text) {
 }
 
 void Shard::assign(const Assignment& assignment, const std::vector<Handle>& handles) {
-  if (next_ || handles.size() != 2) fail("a shard takes one assignment, with two handles");
+  if (next_ || handles.size() != 2 || !handles[0] || !handles[1])
+    fail("a shard takes one assignment, with two handles");
+  check(assignment);
   plan_ = assignment.plan;
   next_ = handles[1];
   awaits_offer_ = assignment.links_to_previous;
@@ -83,25 +89,27 @@ void Shard::assign(const Assignment& assignment, const std::vector<Handle>& hand
                      pages = assignment.kv_pages](Node& node) mutable {
     node.borrow(shard, owner, feeder, std::move(program), pages);
   });
-  linked_ = assignment.next_address.empty();
-  if (!linked_) link(assignment.next_name, parse_address(assignment.next_address), 2);
+  if (has_link_) watch(next_, [this] { lose_link(broken_link); });
 }
 
-/// Without a link of its own, CAF would route this shard's output through the coordinator.
-void Shard::link(const std::string& name, const Address& address, int attempts_left) {
-  connect(address, link_timeout, [=, this](const Handle& node, const std::string& problem) {
-    // A heartbeat that falls within a handshake drops the connection.
-    if (!node && attempts_left > 0) return link(name, address, attempts_left - 1);
-    if (!node) fail("cannot reach node {} at {}: {}", name, address.text(), problem);
-    watch(node,
-          [=] { fail("node {} at {} has died or been cut off from it", name, address.text()); });
-    linked_ = true;
-    get_ready();
+/// Steps go straight to the next shard, never through the coordinator.
+void Shard::link(const Address& address) {
+  connect(address, link_timeout, [this](const Handle& node, const std::string& problem) {
+    if (!node) return lose_link(problem);
+    watch(node, [this] { lose_link(broken_link); });
+    has_link_ = true;
+    post(owner_, Linked{});
   });
 }
 
+/// A step may have been lost, so no later one may follow.
+void Shard::lose_link(const std::string& text) {
+  next_ = {};
+  post(owner_, LinkLost{text});
+}
+
 void Shard::get_ready() {
-  if (!linked_ || !loan_.executor || (awaits_offer_ && !offer_)) return;
+  if (!loan_.executor || (awaits_offer_ && !offer_)) return;
   worker().submit([accepted = awaits_offer_ ? offer_ : std::nullopt, offers = makes_offer_](
                       const Worker& worker, Executor& executor) {
     if (accepted) executor.accept_link(accepted->id);

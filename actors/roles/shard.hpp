@@ -21,7 +21,8 @@ class Shard final : public Role {
   void on_error(const std::string& text) override;
 
   void assign(const Assignment& assignment, const std::vector<Handle>& handles);
-  void link(const std::string& name, const Address& address, int attempts_left);
+  void link(const Address& address);
+  void lose_link(const std::string& text);
   void get_ready();
   void run(Step step);
   Worker worker() const;
@@ -30,7 +31,8 @@ class Shard final : public Role {
   Handle owner_;
   Handle next_;
   std::uint64_t plan_ = 0;
-  bool linked_ = false;
+  /// Whether the next shard is reached over a connection that this one asked for.
+  bool has_link_ = false;
   bool awaits_offer_ = false;
   bool makes_offer_ = false;
   std::optional<LinkOffer> offer_;
