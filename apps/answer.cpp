@@ -18,6 +18,7 @@ Answer generate(Session& session, const Request& request, TextStream stream) {
   while (answer.finish == Finish::not_yet && !stream.stops.has_stopped()) {
     Output output = session.next_output();
     answer.finish = output.finish;
+    ++answer.steps;
     const double elapsed_s = seconds_between(start, Clock::now());
     if (answer.predictions.empty()) answer.prefill_s = elapsed_s;
     answer.decode_s = elapsed_s - answer.prefill_s;
@@ -47,8 +48,10 @@ std::string speed_summary(const ModelSpec& model, std::size_t prompt_tokens, con
   const double rate = static_cast<double>(tokens - 1) / answer.decode_s;
   const auto middle = static_cast<std::uint32_t>(prompt_tokens + tokens / 2);
   const Cost step = cost_of(lower(model, whole_model(model)).list, {middle, 1, 1});
-  return fmt::format("{}; answer: {} tokens, {:.1f} tok/s, {:.1f} GB/s", line, tokens, rate,
-                     rate * (step.weight_bytes_read + step.kv_bytes_read) / 1e9);
+  const double steps_per_s = static_cast<double>(answer.steps - 1) / answer.decode_s;
+  return fmt::format("{}; answer: {} tokens, {:.1f} tok/s, {:.1f} GB/s{}", line, tokens, rate,
+                     steps_per_s * (step.weight_bytes_read + step.kv_bytes_read) / 1e9,
+                     answer.steps < tokens ? fmt::format(", in {} steps", answer.steps) : "");
 }
 
 }  // namespace troupe

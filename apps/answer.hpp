@@ -10,6 +10,8 @@ struct Answer {
   std::vector<Prediction> predictions;
   std::string text;
   Finish finish = Finish::not_yet;
+  /// How many steps gave tokens. With guesses, one may give several.
+  std::size_t steps = 0;
   /// Until the first token, and from there to the last.
   double prefill_s = 0;
   double decode_s = 0;
