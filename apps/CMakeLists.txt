@@ -1,7 +1,12 @@
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(tomlplusplus REQUIRED)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
-troupe_folder(apps PUBLIC troupe_actors PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
+troupe_folder(apps
+  PUBLIC troupe_actors
+  PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::SSL PkgConfig::prometheus tomlplusplus::tomlplusplus)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS TROUPE_VERSION="${PROJECT_VERSION}")
 

@@ -25,9 +25,8 @@ void add_logprobs(std::span<const Prediction> predictions, OrderedJson& document
   document["top_logprobs"] = std::move(tops);
 }
 
-OrderedJson shards_of(const Session& session) {
+OrderedJson shards_of(const Session& session, const Planned& planned) {
   OrderedJson shards;
-  const Planned planned = session.planned();
   for (const ShardPlacement& placed : planned.plan.shards) {
     const NodeReport& node = planned.nodes[placed.node];
     OrderedJson blocks;
@@ -61,7 +60,7 @@ void print_run_json(const Session& session, std::span<const Token> prompt, const
                        {"text", answer.text},
                        {"finish_reason", answer.finish == Finish::length ? "length" : "stop"}};
   add_logprobs(answer.predictions, document);
-  document["shards"] = shards_of(session);
+  document["shards"] = shards_of(session, session.planned());
   print(document);
 }
 
@@ -84,6 +83,27 @@ void print_bench_json(const BenchFigures& figures) {
          {"total_gflop_s", figures.total_gflop_s},
          {"peak_gflop_s", figures.peak_gflop_s},
          {"read_gb_s", figures.read_gb_s}});
+}
+
+std::string status_json(const Session& session, std::string_view model_name, const Load& load,
+                        std::uint64_t resident_bytes) {
+  const Planned planned = session.planned();
+  const std::optional<std::string> problem = session.problem();
+  const OrderedJson document{{"model", model_name},
+                             {"context", planned.plan.context},
+                             {"problem", problem ? OrderedJson(*problem) : OrderedJson()},
+                             {"epoch", planned.epoch},
+                             {"policy", "auto"},
+                             {"shards", shards_of(session, planned)},
+                             {"running", load.running},
+                             {"waiting", load.waiting},
+                             {"kv_pages", load.kv_pages},
+                             {"kv_pages_used", load.kv_pages_used},
+                             {"kv_pages_cached", load.kv_pages_cached},
+                             {"steps", load.steps},
+                             {"preemptions", load.preemptions},
+                             {"resident_bytes", resident_bytes}};
+  return document.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace troupe

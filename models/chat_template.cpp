@@ -18,7 +18,7 @@ using jinja::Value;
 /// A syntax error waits for the first chat, so that the model can still complete plain text.
 class Candidate {
  public:
-  Candidate(std::string_view source, std::string origin) {
+  Candidate(std::string_view source, std::string origin) : source_(source) {
     try {
       parsed_.emplace(source, std::move(origin));
     } catch (const Error& error) {
@@ -31,7 +31,10 @@ class Candidate {
     return *parsed_;
   }
 
+  bool mentions(std::string_view text) const { return source_.find(text) != std::string::npos; }
+
  private:
+  std::string source_;
   std::optional<jinja::Template> parsed_;
   std::string problem_;
 };
@@ -165,6 +168,11 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
     read_tokens(read_if_present(folder / "special_tokens_map.json"), parts.tokens);
   }
   return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  return std::ranges::any_of(parts_->templates,
+                             [&](const auto& named) { return named.second.mentions(text); });
 }
 
 std::string ChatTemplate::render(const OrderedJson& messages) const {

@@ -21,6 +21,9 @@ class ChatTemplate {
   /// The same, with an object of further variables: tools, enable_thinking, add_generation_prompt.
   std::string render(const OrderedJson& messages, const OrderedJson& variables) const;
 
+  /// Whether its source holds a text, such as the name of a variable.
+  bool mentions(std::string_view text) const;
+
  private:
   struct Parts;
   explicit ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
