@@ -1,9 +1,93 @@
+#include <fmt/core.h>
+
+#include <future>
+
+#include "actors/log.hpp"
 #include "apps/commands/commands.hpp"
+#include "apps/http/host.hpp"
+#include "apps/inputs.hpp"
+#include "apps/openai/json_text.hpp"
+#include "apps/server/api.hpp"
+#include "apps/signals.hpp"
+#include "kernels/error.hpp"
 
 namespace troupe {
+namespace {
 
-void execute(const ServeCommand& /*command*/) {
-  throw UsageError("serve is not available yet");
+// For idle connections, and for those whose requests are refused.
+constexpr std::size_t spare_connections = 1024;
+
+http::ServerOptions server_options(const ServeCommand& command) {
+  const std::string address = http::resolve_host(command.host);
+  if (command.api_key.empty() && !http::is_loopback(address)) {
+    throw UsageError(fmt::format(
+        "--host {} is open to other machines, so it needs an API key: set TROUPE_API_KEY or "
+        "--api-key",
+        command.host));
+  }
+  return {address,         command.port,           command.tls_cert,
+          command.tls_key, command.client_timeout, command.max_requests + spare_connections};
+}
+
+openai::ServedModel read_model(const ServeCommand& command) {
+  const std::filesystem::path path = fetch_model(command.model, ModelParts::all);
+  std::vector<std::string> names{command.model};
+  if (!command.model_name.empty()) names.insert(names.begin(), command.model_name);
+  return {std::move(names), checkpoint_folder(path), load_model(path, command.placement)};
+}
+
+Workload workload_for(const ServeCommand& command, const ModelSpec& model) {
+  constexpr std::uint64_t usual_contexts = 16;
+  constexpr std::uint64_t most_usual_tokens = 131072;
+  const Placement& placement = command.placement;
+  std::uint64_t context = placement.context != 0 ? placement.context : model.context;
+  if (placement.window != 0) context = placement.window;
+  return {.wanted_tokens = command.kv_tokens != 0
+                               ? command.kv_tokens
+                               : std::min(most_usual_tokens, usual_contexts * context),
+          .sampled_share = 0.3};
+}
+
+/// Runs a server for as long as it exists.
+class ServerThread {
+ public:
+  ServerThread(http::Server& server, Api& api)
+      : server_(server), end_(std::async(std::launch::async, [&] { server.run(api); })) {}
+  ~ServerThread() { server_.stop(); }
+
+  void wait() { end_.get(); }
+
+ private:
+  http::Server& server_;
+  std::future<void> end_;
+};
+
+}  // namespace
+
+void execute(const ServeCommand& command) {
+  Access access(command.api_key, command.host, command.allowed_origins, !command.tls_cert.empty());
+  http::Server server(server_options(command));
+  // These two outlive the API, but load while it already answers /health.
+  std::optional<openai::ServedModel> served;
+  std::optional<Session> session;
+  Api api(server, std::move(access));
+  enable_log();
+  ServerThread thread(server, api);
+
+  served.emplace(read_model(command));
+  session.emplace(served->model, command.placement, workload_for(command, served->model->spec));
+  served->max_tokens = session->max_tokens();
+  served->max_choices = command.max_requests;
+  server.post([&] { api.open(*session, *served); });
+  const TerminationCatcher catcher(
+      [&] { server.post([&] { api.shut_down(command.shutdown_timeout); }); });
+
+  const std::string& name = served->names.front();
+  print_result(command.json ? fmt::format("{{\"url\":\"{}\",\"model\":{}}}\n", server.url(),
+                                          openai::quote(name))
+                            : fmt::format("serving {} at {}/v1\n", name, server.url()));
+  thread.wait();
+  if (api.failure()) throw Error(*api.failure());
 }
 
 }  // namespace troupe
