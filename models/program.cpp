@@ -17,7 +17,9 @@ enum class Use { residual, qkv, mixed, gated, scored_residual, scored_mixed, log
 class Lowering {
  public:
   Lowering(const ModelSpec& model, ShardSpec shard)
-      : hidden_{Axis::hidden, model.hidden}, vocabulary_{Axis::vocabulary, model.vocabulary}, kv_type_(model.kv_type) {
+      : hidden_{Axis::hidden, model.hidden},
+        vocabulary_{Axis::vocabulary, model.vocabulary},
+        kv_type_(model.kv_type) {
     program_.vocabulary = model.vocabulary;
     program_.takes_residual = shard.first_block > 0;
     residual_ = buffer(Use::residual, model.hidden);
@@ -49,7 +51,8 @@ class Lowering {
     const Extent queries{Axis::query_heads, heads.query_width()};
     const Extent keys{Axis::kv_heads, heads.kv_width()};
     const auto layer = static_cast<std::uint32_t>(program_.list.kv_layers.size());
-    if (layer == 0) program_.list.kv_type = kv_type_ == KvType::fp8 ? DType::fp8 : block.key.weight.type;
+    if (layer == 0)
+      program_.list.kv_type = kv_type_ == KvType::fp8 ? DType::fp8 : block.key.weight.type;
     program_.list.kv_layers.push_back(heads);
 
     const BufferId qkv = buffer(Use::qkv, queries.size + 2 * keys.size);

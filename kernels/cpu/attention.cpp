@@ -19,7 +19,8 @@ std::size_t position_of(const Segment& segment, std::size_t row) {
   return segment.first_position + (row - segment.first_row);
 }
 
-void write_rotary(std::span<const float> frequencies, float scale, std::uint32_t position, std::uint32_t offset, float* output) {
+void write_rotary(std::span<const float> frequencies, float scale, std::uint32_t position,
+                  std::uint32_t offset, float* output) {
   for (std::size_t index = 0; index < frequencies.size(); ++index) {
     // Double precision hides the differences between C libraries.
     const double angle = rotary_angle(position, offset, frequencies[index]);
@@ -30,7 +31,8 @@ void write_rotary(std::span<const float> frequencies, float scale, std::uint32_t
 
 }  // namespace
 
-void copy_pages(const Workspace& work, std::span<const RotaryOp* const> rotaries, std::span<const PageCopy> copies) {
+void copy_pages(const Workspace& work, std::span<const RotaryOp* const> rotaries,
+                std::span<const PageCopy> copies) {
   if (copies.empty()) return;
   work.pool.run(rotaries.size(), [&](std::size_t layer, std::size_t thread) {
     float* rotary = work.scratch(thread);
@@ -48,7 +50,8 @@ void copy_pages(const Workspace& work, std::span<const RotaryOp* const> rotaries
 void run_rotary(const Workspace& work, const RotaryOp& op, const Batch& batch) {
   work.for_each_row(batch.tokens.size(), [&](std::size_t row) {
     const Segment& segment = segment_of(batch, row);
-    write_rotary(op.frequencies, op.scale, position_of(segment, row), segment.rotary_offset, work.buffer(op.output).row(row));
+    write_rotary(op.frequencies, op.scale, position_of(segment, row), segment.rotary_offset,
+                 work.buffer(op.output).row(row));
   });
 }
 

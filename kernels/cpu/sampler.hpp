@@ -11,7 +11,8 @@ class Sampler {
 
   /// The arguments are a Question's. If they leave no token, it chooses token 0.
   Token choose(const RowScores& scores, const Sampling& options, std::span<const Token> history,
-               std::uint32_t position, std::span<const Bias> biases = {}, std::span<const std::uint8_t> allowed = {});
+               std::uint32_t position, std::span<const Bias> biases = {},
+               std::span<const std::uint8_t> allowed = {});
 
   /// The likeliest tokens, best first.
   std::vector<Candidate> likeliest(const RowScores& scores, std::size_t count);

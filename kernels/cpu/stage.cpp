@@ -90,16 +90,17 @@ void CpuStage::predict(std::span<const Question> questions) {
   }
 }
 
-Prediction CpuStage::answer(const Question& question, const RowScores& scores, Answerer& answerer) const {
+Prediction CpuStage::answer(const Question& question, const RowScores& scores,
+                            Answerer& answerer) const {
   if (std::isnan(scores.log_sum)) return {{0, scores.log_sum}};
   auto& [sampler, history] = answerer;
   history.assign(question.history.begin(), question.history.end());
   if (!history.empty()) history.back() = known(history.back());
   const Token token = question.target
                           ? *question.target
-                          : sampler.choose(scores, question.sampling, history, question.position, question.biases, question.allowed);
-  return {{token, scores.log_probability(token)},
-          sampler.likeliest(scores, question.top_logprobs)};
+                          : sampler.choose(scores, question.sampling, history, question.position,
+                                           question.biases, question.allowed);
+  return {{token, scores.log_probability(token)}, sampler.likeliest(scores, question.top_logprobs)};
 }
 
 Token CpuStage::known(Token token) const {

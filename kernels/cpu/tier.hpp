@@ -91,7 +91,8 @@ struct AttentionTask {
 /// The scratch space that an AttentionTask needs.
 constexpr std::size_t attention_scratch_floats(std::size_t head_size) {
   // The second part holds the keys or values of an FP8 page as FP16.
-  return max_task_queries * (2 * head_size + 3 * row_multiple + page_tokens) + page_tokens * (head_size + row_multiple) / 2;
+  return max_task_queries * (2 * head_size + 3 * row_multiple + page_tokens) +
+         page_tokens * (head_size + row_multiple) / 2;
 }
 
 /// The single-threaded kernels of one instruction set. Each sums in an order that depends only on
@@ -122,7 +123,8 @@ struct Tier {
   void (*mask)(const std::uint8_t* allowed, std::span<float> logits);
   Token (*first_highest)(std::span<const float> logits);
   /// exp((logit − peak) / temperature), or 0 for a logit below `least`. It may work in place.
-  void (*weigh)(std::span<const float> logits, float peak, float temperature, float least, float* weights);
+  void (*weigh)(std::span<const float> logits, float peak, float temperature, float least,
+                float* weights);
   /// The sum of the weights that reach `least`.
   float (*sum_from)(std::span<const float> weights, float least);
   /// Runs the multiply-add of a weight type on registers alone, and returns the FLOPs done.

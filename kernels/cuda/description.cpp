@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/error.hpp"
-
 namespace troupe::cuda {
 namespace {
 
@@ -16,22 +14,22 @@ Token on_card(Token token, std::uint64_t step) {
   return index ? held_token(held_place(step - 1, *index)) : token;
 }
 
-/// Sequences that have pages of their own always fit.
-template <class Item>
-void append(std::span<const Item> items, const Mirror<Item>& list, std::uint32_t& size) {
-  if (items.size() > list.size() - size) fail("a step holds more than the KV pool can");
-  std::ranges::copy(items, list.host() + size);
-  size += items.size();
-}
+// Few steps need more than these, so lists seldom move.
+constexpr std::size_t usual_sharers = 16;
+constexpr std::size_t usual_masks = 128;
+constexpr std::size_t usual_biases = 1 << 14;
 
 }  // namespace
 
 Description::Description(const Gpu& gpu, std::uint32_t kv_pages, std::uint32_t vocabulary)
     : table(gpu, 1),
       tasks(gpu, max_attention_tasks),
-      pages(gpu, kv_pages),
+      pages(gpu, usual_sharers * kv_pages),
+      copies(gpu, max_page_copies),
       requests(gpu, max_step_rows),
       histories(gpu, vocabulary == 0 ? 0 : std::size_t{kv_pages} * page_tokens),
+      biases(gpu, vocabulary == 0 ? 0 : usual_biases),
+      masks(gpu, usual_masks * ceil_div(vocabulary, 8)),
       vocabulary_(vocabulary) {
   planned_.reserve(max_attention_tasks);
 }
@@ -48,46 +46,73 @@ void Description::upload(const Batch& batch, std::uint64_t step, cudaStream_t st
   for (std::uint32_t& pass : rows.head_rows) left -= pass = std::min(left, head_pass_rows);
   std::ranges::copy(batch.scored_rows, rows.scored.begin());
 
-  std::uint32_t page_count = 0;
+  std::ranges::copy(batch.copies, copies.host());
+  copy_count = batch.copies.size();
+  pages.clear();
   for (const Segment& segment : batch.segments) {
-    append(segment.pages, pages, page_count);
+    pages.append(segment.pages);
     for (std::uint32_t offset = 0; offset < segment.rows; ++offset) {
       const std::uint32_t row = segment.first_row + offset;
       const std::uint32_t position = segment.first_position + offset;
       rows.tokens[row] = on_card(batch.tokens[row], step);
       rows.positions[row] = position;
+      rows.rotary_offsets[row] = segment.rotary_offset;
       rows.kv_slots[row] =
           segment.pages[position / page_tokens] * page_tokens + position % page_tokens;
     }
   }
   table.upload(1, stream);
   tasks.upload(planned_.size(), stream);
-  pages.upload(page_count, stream);
+  pages.upload(stream);
+  copies.upload(copy_count, stream);
   if (vocabulary_ > 0) upload_questions(batch.questions, step, stream);
+}
+
+std::size_t Description::moves() const {
+  return pages.moves() + histories.moves() + biases.moves() + masks.moves();
 }
 
 void Description::upload_questions(std::span<const Question> questions, std::uint64_t step,
                                    cudaStream_t stream) {
-  std::uint32_t history_count = 0;
+  histories.clear();
+  biases.clear();
+  masks.clear();
   top_count = 0;
+  std::span<const Token> listed;
+  std::uint32_t first_history = 0;
   for (std::uint32_t index = 0; index < questions.size(); ++index) {
     const Question& question = questions[index];
+    const std::span history = question.history;
+    // The rows of one sequence see ever more of the same history, which is listed once.
+    if (history.data() != listed.data()) {
+      listed = {};
+      first_history = histories.append({});
+    }
+    if (history.size() > listed.size()) {
+      histories.append(history.subspan(listed.size()));
+      histories.back() = on_card(history.back(), step);
+      listed = history;
+    }
     const std::uint32_t top_size = std::min(question.top_logprobs, vocabulary_);
     requests.host()[index] = {.target = question.target.value_or(ScoreRequest::sample),
                               .position = question.position,
                               .slot = held_place(step, index),
-                              .first_history = history_count,
-                              .history_size = static_cast<std::uint32_t>(question.history.size()),
+                              .first_history = first_history,
+                              .history_size = static_cast<std::uint32_t>(history.size()),
                               .first_top = top_count,
                               .top_size = top_size,
-                              .sampling = question.sampling};
+                              .sampling = question.sampling,
+                              .first_bias = biases.append(question.biases),
+                              .bias_count = static_cast<std::uint32_t>(question.biases.size()),
+                              .first_mask_byte = question.allowed.empty()
+                                                     ? ScoreRequest::no_mask
+                                                     : masks.append(question.allowed)};
     top_count += top_size;
-    if (question.history.empty()) continue;
-    append(question.history, histories, history_count);
-    histories.host()[history_count - 1] = on_card(question.history.back(), step);
   }
   requests.upload(questions.size(), stream);
-  histories.upload(history_count, stream);
+  histories.upload(stream);
+  biases.upload(stream);
+  masks.upload(stream);
 }
 
 }  // namespace troupe::cuda

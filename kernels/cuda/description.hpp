@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/gpu.hpp"
+#include "kernels/cuda/list.hpp"
 #include "kernels/cuda/ops/launch.hpp"
 
 namespace troupe::cuda {
@@ -19,11 +19,13 @@ struct RowTable {
   std::array<std::uint32_t, max_step_rows / head_pass_rows> head_rows;
   std::array<Token, max_step_rows> tokens;
   std::array<std::uint32_t, max_step_rows> positions;
+  std::array<std::uint32_t, max_step_rows> rotary_offsets;
   std::array<std::uint32_t, max_step_rows> kv_slots;
   std::array<std::uint32_t, max_step_rows> scored;
 };
 
-/// All that changes from step to step, at addresses that do not, so that one graph serves any step.
+/// All that changes from step to step, at addresses that seldom do, so that one graph serves any
+/// step.
 class Description {
  public:
   /// A stage without a head has a vocabulary of 0.
@@ -32,11 +34,18 @@ class Description {
   /// Describes a stage's step number `step`. The last upload must be done.
   void upload(const Batch& batch, std::uint64_t step, cudaStream_t stream);
 
+  /// How often a list has moved. A graph from before a move has its old address.
+  std::size_t moves() const;
+
   Mirror<RowTable> table;
   Mirror<AttentionTask> tasks;
-  Mirror<std::uint32_t> pages;
+  List<std::uint32_t> pages;
+  Mirror<PageCopy> copies;
+  std::uint32_t copy_count = 0;
   Mirror<ScoreRequest> requests;
-  Mirror<Token> histories;
+  List<Token> histories;
+  List<Bias> biases;
+  List<std::uint8_t> masks;
   /// How many of the likeliest tokens the requests ask for in all.
   std::uint32_t top_count = 0;
 

@@ -82,14 +82,18 @@ class Gpu {
   std::map<const void*, bool> starts_early_;
 };
 
+/// Zeros come from the setup stream, so an array that is made during a step must do without.
+enum class Fill : std::uint8_t { zeros, none };
+
 /// An array on the card and its pinned twin on the host.
 template <class Item>
 class Mirror {
  public:
-  Mirror(const Gpu& gpu, std::size_t size)
+  Mirror(const Gpu& gpu, std::size_t size, Fill fill = Fill::zeros)
       : size_(size),
         host_(gpu.allocate_pinned(size * sizeof(Item))),
-        device_(gpu.allocate_zeroed(size * sizeof(Item))) {}
+        device_(fill == Fill::zeros ? gpu.allocate_zeroed(size * sizeof(Item))
+                                    : gpu.allocate(size * sizeof(Item))) {}
 
   std::size_t size() const { return size_; }
   Item* host() const { return reinterpret_cast<Item*>(host_.get()); }

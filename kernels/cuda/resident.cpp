@@ -5,6 +5,7 @@
 #include "kernels/cost.hpp"
 #include "kernels/cuda/description.hpp"
 #include "kernels/overloaded.hpp"
+#include "kernels/rotary.hpp"
 
 namespace troupe::cuda {
 namespace {
@@ -43,6 +44,7 @@ Resident::Resident(Gpu& card, Blas& products, OpList ops, Weights weights, std::
       blas(products),
       list(std::move(ops)),
       kv_pages(pages),
+      rotaries(rotaries_of_layers(list)),
       weights_(std::move(weights)),
       buffer_types_(choose_buffer_types(list)),
       frequencies_(list.buffer_widths.size()),

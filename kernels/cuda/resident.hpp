@@ -15,6 +15,8 @@ class Resident {
   const Blas& blas;
   const OpList list;
   const std::uint32_t kv_pages;
+  /// One for each KV layer.
+  const std::vector<const RotaryOp*> rotaries;
 
   const GpuWeight& weight(WeightId id) const { return static_cast<GpuWeight&>(*weights_[id]); }
   Vector vector(std::optional<WeightId> id) const;

@@ -41,8 +41,8 @@ struct Slot::Pass {
   }
 
   void operator()(const RotaryOp& op) {
-    launch(rotary({rows, table->positions.data(), resident.frequencies(op), op.scale,
-                   slot.buffer(op.output)}));
+    launch(rotary({rows, table->positions.data(), table->rotary_offsets.data(),
+                   resident.frequencies(op), op.scale, slot.buffer(op.output)}));
   }
 
   void operator()(const MatmulOp& op) {
@@ -104,7 +104,8 @@ struct Slot::Pass {
       input.data = static_cast<char*>(input.data) + bytes_of(input.type, input.stride) * first;
       multiply(head, count, input);
       launch(score({count, slot.buffer(head.output), description.requests.device() + first,
-                    description.histories.device(), resident.held_tokens(),
+                    description.histories.device(), description.biases.device(),
+                    description.masks.device(), resident.held_tokens(),
                     reinterpret_cast<float*>(slot.sums_.get()), slot.results_.device() + first,
                     slot.top_.device()}));
     }
@@ -151,15 +152,24 @@ Slot::Slot(const Resident& resident)
 }
 
 void Slot::capture_graphs(cudaStream_t stream) {
-  // Each row of a decode step has a page of its own.
+  // Each sequence of a step has a page of its own. Guesses can add rows, which then go without a
+  // graph.
   const std::uint32_t most = bucket_of(std::min(resident_.kv_pages, max_step_rows));
   for (std::uint32_t bucket = 1; bucket <= most; bucket = next_bucket(bucket)) {
-    graphs_[bucket] = capture(stream, [&] { Pass{*this, bucket, bucket, stream}.enqueue(); });
+    graphs_[bucket] = record_graph(bucket, stream);
   }
 }
 
+Graph Slot::record_graph(std::uint32_t bucket, cudaStream_t stream) const {
+  return capture(stream, [&] { Pass{*this, bucket, bucket, stream}.enqueue(); });
+}
+
 void Slot::upload(const Batch& batch, std::uint64_t step, cudaStream_t stream) {
+  const std::size_t moves = description_.moves();
   description_.upload(batch, step, stream);
+  if (description_.moves() != moves) {
+    for (auto& [bucket, graph] : graphs_) graph.reset();
+  }
   if (batch.residual.empty()) return;
   const Rows rows = buffer(residual_buffer);
   const std::size_t bytes = bytes_of(DType::f32, rows.width);
@@ -170,11 +180,19 @@ void Slot::upload(const Batch& batch, std::uint64_t step, cudaStream_t stream) {
 }
 
 void Slot::compute(cudaStream_t stream) {
+  for (std::uint32_t layer = 0; description_.copy_count > 0 && layer < resident_.rotaries.size();
+       ++layer) {
+    resident_.gpu.launch(
+        copy_pages({description_.copies.device(), description_.copy_count,
+                    resident_.frequencies(*resident_.rotaries[layer]), resident_.kv(layer)}),
+        stream);
+  }
   const std::uint32_t bucket = bucket_of(table().rows);
   const std::uint32_t scored_bucket = resident_.list.head ? bucket_of(table().scored_rows) : bucket;
   const auto graph = graphs_.find(bucket);
   if (graph == graphs_.end() || scored_bucket != bucket)
     return Pass{*this, bucket, scored_bucket, stream}.enqueue();
+  if (!graph->second) graph->second = record_graph(bucket, stream);
   check(cudaGraphLaunch(graph->second.get(), stream), "launching a graph");
 }
 

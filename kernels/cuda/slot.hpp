@@ -32,6 +32,7 @@ class Slot {
 
   const RowTable& table() const { return *description_.table.host(); }
   Rows buffer(BufferId id) const;
+  Graph record_graph(std::uint32_t bucket, cudaStream_t stream) const;
 
   const Resident& resident_;
   Description description_;
@@ -40,13 +41,13 @@ class Slot {
   std::vector<Memory> buffers_;
   /// A matmul's input, normalised and rounded.
   Memory prepared_;
-  /// The sums that wait for an epilogue, or the logits under a penalty.
+  /// The sums that wait for an epilogue, or the steered logits.
   Memory sums_;
   /// One for each KV layer. Those with the same heads share it.
   std::vector<std::shared_ptr<char>> attention_scratch_;
   Mirror<ScoreResult> results_;
   Mirror<ScoredToken> top_;
-  /// By bucket.
+  /// By bucket. One that has gone out of date is null until a step needs it.
   std::map<std::uint32_t, Graph> graphs_;
 };
 

@@ -23,7 +23,7 @@ std::vector<Stream> make_streams(const Switches& switches) {
 GpuStage::GpuStage(Gpu& gpu, Blas& blas, OpList list, Weights weights, std::uint32_t kv_pages)
     : resident_(gpu, blas, std::move(list), std::move(weights), kv_pages),
       streams_(make_streams(gpu.switches)),
-      page_uses_(kv_pages) {
+      hazards_(kv_pages) {
   while (flights_.size() < slot_count(gpu.switches)) flights_.push_back({Slot(resident_)});
   gpu.settle();
   if (gpu.switches.no_graphs) return;
@@ -108,13 +108,8 @@ bool GpuStage::depends_on_previous(const Batch& batch) {
   const bool runs_ahead = names_earlier(batch.tokens) ||
                           std::ranges::any_of(batch.questions, names_earlier, &Question::history);
   // This step writes its tokens where the one before it may still be reading.
-  bool depends = std::exchange(previous_ran_ahead_, runs_ahead) || runs_ahead;
-  // Any shared page counts, since one may have passed to another sequence.
-  for (const Segment& segment : batch.segments) {
-    for (const std::uint32_t page : segment.pages)
-      depends |= std::exchange(page_uses_[page], started_ + 1) == started_;
-  }
-  return depends;
+  const bool shares_tokens = std::exchange(previous_ran_ahead_, runs_ahead) || runs_ahead;
+  return hazards_.add(batch) || shares_tokens;
 }
 
 Links& GpuStage::links() {

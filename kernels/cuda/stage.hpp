@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "kernels/cuda/links.hpp"
+#include "kernels/cuda/page_hazards.hpp"
 #include "kernels/cuda/slot.hpp"
 
 namespace troupe::cuda {
@@ -49,8 +50,7 @@ class GpuStage final : public Stage {
   bool sends_ = false;
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
-  /// For each page, how many steps had started once its latest user had.
-  std::vector<std::uint64_t> page_uses_;
+  PageHazards hazards_;
   bool previous_ran_ahead_ = false;
   std::exception_ptr failure_;
 };

@@ -126,7 +126,7 @@ BOOST_AUTO_TEST_CASE(each_kind_of_block_matches_the_scalar_reference) {
 }
 
 BOOST_AUTO_TEST_CASE(bits_do_not_depend_on_threads_chunks_cuts_or_neighbours) {
-  for_each_case([](const TinyShape& shape, const Model& model) {
+  const auto check = [](const TinyShape& shape, const Model& model) {
     const Request request{
         .prompt = random_tokens(135, shape.vocabulary, 4),
         .max_tokens = 6,
@@ -149,7 +149,11 @@ BOOST_AUTO_TEST_CASE(bits_do_not_depend_on_threads_chunks_cuts_or_neighbours) {
         BOOST_TEST(bits_of(Pipeline(*kind.open(3), model, {2}, 50).serve(crowd)[0]) == expected);
       }
     }
-  });
+  };
+  for_each_case(check);
+  const auto model = std::const_pointer_cast<Model>(tiny_model(shapes[1]));
+  model->spec.kv_type = KvType::fp8;
+  BOOST_TEST_CONTEXT("FP8") check(shapes[1], *model);
 }
 
 BOOST_AUTO_TEST_CASE(values_that_are_not_finite_stay_in_their_sequence_and_are_reported) {

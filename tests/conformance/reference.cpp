@@ -86,6 +86,9 @@ class Reference {
           head[half + pair] = high * rotary[pair] + low * rotary[half + pair];
         }
       }
+      if (list_.kv_type != DType::fp8) continue;
+      for (double& value : std::span(buffers[op.qkv][row]).subspan(heads.query_width()))
+        value = nearest_fp8(value);
     }
   }
 
@@ -136,6 +139,12 @@ class Reference {
 };
 
 }  // namespace
+
+double nearest_fp8(double value) {
+  const double size = std::min(std::abs(value), 448.0);
+  const double spacing = std::exp2(std::ilogb(std::max(size, 0x1p-6)) - 3);
+  return std::copysign(std::nearbyint(size / spacing) * spacing, value);
+}
 
 Rows run_reference(const Model& model, ShardSpec shard, const std::vector<Token>& tokens,
                    Rows residual) {

@@ -13,4 +13,7 @@ using Rows = std::vector<Row>;
 Rows run_reference(const Model& model, ShardSpec shard, const std::vector<Token>& tokens,
                    Rows residual);
 
+/// The nearest value of FP8 E4M3. Ties go to the even one.
+double nearest_fp8(double value);
+
 }  // namespace troupe::test

@@ -42,16 +42,19 @@ BOOST_AUTO_TEST_CASE(a_library_that_is_not_exact_is_not_used) {
 }
 
 BOOST_AUTO_TEST_CASE(a_large_batch_decodes_from_a_graph_that_holds_library_calls) {
-  std::vector<Request> crowd;
-  for (std::uint32_t index = 0; index < 19; ++index)
-    crowd.push_back({index, random_tokens(2, 101, index), 3});
-  const auto expected =
-      all_bits(Pipeline(*open("one-slot,no-graphs,no-cublas"), *model).serve(crowd));
-  const auto device = open("");
-  Pipeline pipeline(*device, *model, {}, 0, 19);
-  fake::tally().calls.clear();
-  BOOST_TEST(all_bits(pipeline.serve(crowd)) == expected);
-  BOOST_TEST(calls("cudaGraphLaunch") == 2);
+  const auto decode = [&](std::string_view switches) {
+    const auto device = open(switches);
+    Executor executor = load_executor(*device, *model, whole_model(model->spec), 19);
+    Step step;
+    for (std::uint32_t page = 0; page < 19; ++page)
+      step.sequences.push_back(
+          {.tokens = random_tokens(1, 101, page), .pages = {page}, .samples = 1});
+    fake::tally().calls.clear();
+    return bits_of(run_step(executor, step).value().predictions);
+  };
+  const auto expected = decode("one-slot,no-graphs,no-cublas");
+  BOOST_TEST(decode("") == expected);
+  BOOST_TEST(calls("cudaGraphLaunch") == 1);
 }
 
 BOOST_AUTO_TEST_CASE(steps_overtake_each_other_but_never_on_a_page) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/cost.hpp"
+#include "kernels/fp8.hpp"
 #include "tests/cuda_kernels/buffer.hpp"
 
 namespace troupe::test {
@@ -73,12 +74,12 @@ class Layer {
     for (std::uint32_t row = position + 1 - seen; row <= position; ++row) {
       double score = 0;
       for (std::uint32_t i = 0; i < heads_.size; ++i) {
-        score += qkv_.at(position, head * heads_.size + i) * qkv_.at(row, key + i);
+        score += qkv_.at(position, head * heads_.size + i) * cached(row, key + i);
       }
       const double weight = std::exp(score * scale());
       total += weight;
       for (std::uint32_t i = 0; i < heads_.size; ++i) {
-        mixed[i] += weight * qkv_.at(row, key + heads_.kv_width() + i);
+        mixed[i] += weight * cached(row, key + heads_.kv_width() + i);
       }
     }
     for (double& value : mixed) value /= total;
@@ -88,6 +89,12 @@ class Layer {
   std::vector<cuda::AttentionTask> tasks;
 
  private:
+  /// FP8 rounds too coarsely to be left to a tolerance.
+  float cached(std::uint32_t row, std::uint32_t column) const {
+    const float value = qkv_.at(row, column);
+    return kv_.type == DType::fp8 ? from_fp8(to_fp8(value)) : value;
+  }
+
   /// Sharp, so that a wrong key shows.
   float scale() const { return 2 / std::sqrt(static_cast<float>(heads_.size)); }
 
@@ -121,6 +128,11 @@ BOOST_AUTO_TEST_CASE(decode_over_splits_gives_the_bits_of_prefill) {
                              {DType::f16, {10, 2, 22}, 11, 505, 0.005},
                              {DType::bf16, {6, 1, 80}, 258, 761, 0.04},
                              {DType::f16, {2, 1, 130}, 0, 250, 0.005},
+                             {DType::fp8, {4, 2, 64}, 0, 505, 0.005},
+                             {DType::fp8, {3, 1, 22}, 11, 0, 0.005},
+                             {DType::fp8, {2, 1, 128}, 0, 250, 0.005},
+                             {DType::fp8, {1, 1, 82}, 258, 505, 0.005},
+                             {DType::fp8, {2, 1, 130}, 0, 60, 1e-5},
                              {DType::f32, {4, 2, 18}, 100, 250, 1e-5}}) {
     BOOST_TEST_INFO_SCOPE("heads of size " << shape.heads.size);
     Layer layer(shape.type, shape.heads, shape.window, shape.first + rows);

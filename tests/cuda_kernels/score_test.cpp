@@ -21,14 +21,16 @@ struct Row {
                                      0,
                                      static_cast<std::uint32_t>(top.size()),
                                      sampling};
-    std::vector<float> penalised(logits.all().stride);
+    std::vector<float> steered(logits.all().stride);
     cuda::ScoreResult result{};
     shim::run(cuda::score({{&one, 1},
                            logits.all(),
                            &request,
                            history.data(),
+                           nullptr,
+                           nullptr,
                            held.data(),
-                           penalised.data(),
+                           steered.data(),
                            &result,
                            top.data()}));
     BOOST_TEST(held[1] == result.chosen.token);

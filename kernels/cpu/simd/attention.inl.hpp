@@ -90,10 +90,10 @@ void attend_as(const AttentionTask& task, float* scratch) {
       for (std::size_t at = 0; at < 1024; at += cache_line_bytes)
         __builtin_prefetch(next + at, 0, 2);
     }
-    multiply_plain<Format>(
-        {reinterpret_cast<char*>(queries.data), width * sizeof(float), readable(task.kv.keys(page), size * page_tokens),
-         page_tokens * Format::column_bytes, size, scores, false},
-        count, round_up(keys, kv_row_multiple));
+    multiply_plain<Format>({reinterpret_cast<char*>(queries.data), width * sizeof(float),
+                            readable(task.kv.keys(page), size * page_tokens),
+                            page_tokens * Format::column_bytes, size, scores, false},
+                           count, round_up(keys, kv_row_multiple));
     for (std::size_t position = task.first_position, query = 0; query < count; ++position) {
       for (std::size_t head = 0; head < task.heads; ++head, ++query) {
         weigh_page(scores.row(query), slot(first_key(position)), slot(position + 1), softmax[query],
@@ -101,7 +101,8 @@ void attend_as(const AttentionTask& task, float* scratch) {
       }
     }
     multiply_plain<Format>({reinterpret_cast<char*>(scores.data), page_tokens * sizeof(float),
-                            readable(task.kv.values(page), keys * width), width * Format::column_bytes, keys, sums, true},
+                            readable(task.kv.values(page), keys * width),
+                            width * Format::column_bytes, keys, sums, true},
                            count, width);
   }
 

@@ -1,28 +1,33 @@
 // Part of tiers.cpp: writing, rotating and widening KV pages.
 
-template <class Stored>
-void store_as(const float* values, std::size_t count, Stored* output, std::size_t output_stride) {
+inline void store_as(const float* values, std::size_t count, float* output,
+                     std::size_t output_stride) {
+  for (std::size_t index = 0; index < count; ++index) output[index * output_stride] = values[index];
+}
+
+/// As FP16.
+inline void store_as(const float* values, std::size_t count, std::uint16_t* output,
+                     std::size_t output_stride) {
   for_each_vector(count, [&](auto tag, std::size_t index) HWY_ATTR {
-    const hn::Rebind<Stored, decltype(tag)> stored_tag;
-    Stored stored[lanes];
-    if constexpr (std::is_same_v<Stored, float>) {
-      hn::StoreU(hn::LoadU(tag, values + index), stored_tag, stored);
-    } else {
-      // Highway's emulation would wrap what is too large into a finite value, not into infinity.
-      const auto value = hn::LoadU(tag, values + index);
-      const auto too_large = hn::Set(tag, 65536.0F);
-      hn::StoreU(hn::DemoteTo(stored_tag,
-                              hn::IfThenElse(hn::Lt(hn::Abs(value), too_large), value, too_large)),
-                 stored_tag, stored);
-    }
+    const hn::Rebind<hwy::float16_t, decltype(tag)> halves;
+    const hn::Rebind<std::uint16_t, decltype(tag)> bits;
+    std::uint16_t stored[lanes];
+    hn::StoreU(hn::BitCast(bits, hn::DemoteTo(halves, hn::LoadU(tag, values + index))), bits,
+               stored);
     for (std::size_t lane = 0; lane < hn::Lanes(tag); ++lane) {
-      output[(index + lane) * output_stride] = stored[lane];
+      // Highway's emulation makes a finite value of NaN and of what is too large.
+      constexpr std::uint16_t infinity = 0x7C00;
+      const bool is_right = has_f16_instructions || std::abs(values[index + lane]) < 65536;
+      output[(index + lane) * output_stride] = is_right ? stored[lane] : infinity;
     }
   });
 }
 
-inline void store_as(const float* values, std::size_t count, std::uint8_t* output, std::size_t output_stride) {
-  for (std::size_t index = 0; index < count; ++index) output[index * output_stride] = to_fp8(values[index]);
+/// As FP8.
+inline void store_as(const float* values, std::size_t count, std::uint8_t* output,
+                     std::size_t output_stride) {
+  for (std::size_t index = 0; index < count; ++index)
+    output[index * output_stride] = to_fp8(values[index]);
 }
 
 template <class Stored>
@@ -37,7 +42,7 @@ inline void store_kv(const float* key, const float* value, const KvHead& kv, std
                      std::size_t slot) {
   if (kv.type == DType::f32) return store_kv_as<float>(key, value, kv, page, slot);
   if (kv.type == DType::fp8) return store_kv_as<std::uint8_t>(key, value, kv, page, slot);
-  store_kv_as<hwy::float16_t>(key, value, kv, page, slot);
+  store_kv_as<std::uint16_t>(key, value, kv, page, slot);
 }
 
 template <class Stored>
@@ -65,16 +70,18 @@ void rotate_keys_as(const KvHead& kv, std::size_t page, const float* rotary) {
 inline void rotate_keys(const KvHead& kv, std::size_t page, const float* rotary) {
   if (kv.type == DType::f32) return rotate_keys_as<float>(kv, page, rotary);
   if (kv.type == DType::fp8) return rotate_keys_as<std::uint8_t>(kv, page, rotary);
-  rotate_keys_as<hwy::float16_t>(kv, page, rotary);
+  rotate_keys_as<std::uint16_t>(kv, page, rotary);
 }
 
-/// Writes FP8 values as FP16, divided by fp8_in_f16_scale. `count` is a multiple of kv_row_multiple.
+/// Writes FP8 values as FP16, divided by fp8_in_f16_scale. `count` is a multiple of
+/// kv_row_multiple.
 inline void widen_fp8(const char* stored, std::size_t count, std::int16_t* halves) {
   const hn::CappedTag<std::int16_t, kv_row_multiple> tag;
   const hn::Rebind<std::int8_t, decltype(tag)> bytes;
   for (std::size_t index = 0; index < count; index += hn::Lanes(tag)) {
     // Widening spreads the sign, which the mask then clears from the exponent's top bit.
-    const auto wide = hn::PromoteTo(tag, hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(stored) + index));
+    const auto wide =
+        hn::PromoteTo(tag, hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(stored) + index));
     const auto half = hn::AndNot(hn::Set(tag, 0x4000), hn::ShiftLeft<7>(wide));
     const auto nan = hn::VecFromMask(tag, hn::Eq(wide, hn::Set(tag, fp8_nan)));
     hn::StoreU(hn::Or(half, nan), tag, halves + index);

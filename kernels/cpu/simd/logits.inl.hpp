@@ -50,16 +50,21 @@ inline void mask(const std::uint8_t* allowed, std::span<float> logits) {
     const hn::RebindToUnsigned<decltype(tag)> bits;
     std::uint32_t word = allowed[token / 8] >> token % 8;
     if (hn::Lanes(tag) > 8) word |= std::uint32_t{allowed[token / 8 + 1]} << 8;
-    const auto is_allowed = hn::TestBit(hn::Set(bits, word), hn::Shl(hn::Set(bits, 1), hn::Iota(bits, 0)));
-    hn::StoreU(hn::IfThenElse(hn::RebindMask(tag, is_allowed), hn::LoadU(tag, &logits[token]), hn::Set(tag, banned_logit)), tag, &logits[token]);
+    const auto is_allowed =
+        hn::TestBit(hn::Set(bits, word), hn::Shl(hn::Set(bits, 1), hn::Iota(bits, 0)));
+    hn::StoreU(hn::IfThenElse(hn::RebindMask(tag, is_allowed), hn::LoadU(tag, &logits[token]),
+                              hn::Set(tag, banned_logit)),
+               tag, &logits[token]);
   });
 }
 
-inline void weigh(std::span<const float> logits, float peak, float temperature, float least, float* weights) {
+inline void weigh(std::span<const float> logits, float peak, float temperature, float least,
+                  float* weights) {
   for_each_vector(logits.size(), [&](auto tag, std::size_t token) HWY_ATTR {
     const auto logit = hn::LoadU(tag, &logits[token]);
     const auto gap = hn::Div(hn::Sub(logit, hn::Set(tag, peak)), hn::Set(tag, temperature));
-    hn::StoreU(hn::IfThenZeroElse(hn::Lt(logit, hn::Set(tag, least)), exp_weight(tag, gap)), tag, weights + token);
+    hn::StoreU(hn::IfThenZeroElse(hn::Lt(logit, hn::Set(tag, least)), exp_weight(tag, gap)), tag,
+               weights + token);
   });
 }
 

@@ -21,9 +21,9 @@ inline constexpr bool has_f16_instructions =
 /// Calls body(tag, index) on whole vectors, then on the values left, one at a time.
 template <class Body>
 HWY_INLINE void for_each_vector(std::size_t count, const Body& body) {
-  std::size_t index = 0;
-  for (; index + lanes <= count; index += lanes) body(floats, index);
-  for (; index < count; ++index) body(hn::CappedTag<float, 1>(), index);
+  const std::size_t whole = count / lanes * lanes;
+  for (std::size_t index = 0; index < whole; index += lanes) body(floats, index);
+  for (std::size_t index = whole; index < count; ++index) body(hn::CappedTag<float, 1>(), index);
 }
 
 HWY_INLINE float lane_sum(Vector values) {

@@ -1,24 +1,21 @@
 // Paged attention on tensor cores. Prefill and decode are one kernel, so they give the same bits.
 //
 // A query is one head of one row. A block takes up to 64 queries of a task that share a KV head,
-// and walks their pages through two stages in shared memory. If the task has only one split, the
+// and walks their pages through shared memory, two at a time. If the task has only one split, the
 // block leaves its result in the scratch, and the last block to do so merges them all.
 
 #include <algorithm>
 
+#include "kernels/cuda/ops/page_tile.cuh"
 #include "kernels/cuda/ops/softmax_tile.cuh"
 
 namespace troupe::cuda {
 namespace {
 
-constexpr uint32_t threads = 128;
+constexpr uint32_t threads = tile_threads;
 constexpr uint32_t block_queries = 16 * threads / warp_lanes;
 constexpr uint32_t split_pages = split_tokens / page_tokens;
 static_assert(AttentionTask::max_rows <= block_queries);
-
-/// A page's keys and values. Shared memory holds two such stages, then the Total.
-template <uint32_t size>
-constexpr uint32_t stage_bytes = 2 * page_tokens* size * 2;
 
 /// Heads are padded with zeros to one of two sizes.
 constexpr uint32_t padded_size(const Heads& heads) {
@@ -64,6 +61,11 @@ __device__ __forceinline__ Partial<size>& partial_at(const AttentionArgs& args, 
       args.scratch)[size_t{slot} * args.kv.heads.query_heads + work.head(query)];
 }
 
+/// What the keys and values in a tile have been divided by.
+constexpr float tile_scale(DType kv_type) {
+  return kv_type == DType::fp8 ? fp8_in_f16_scale : 1;
+}
+
 /// Stores two neighbouring values of a query's result, unless they are padding.
 __device__ __forceinline__ void write_result(const AttentionArgs& args, char* result,
                                              uint32_t index, Two sums, float inverse_weight) {
@@ -81,31 +83,6 @@ __device__ __forceinline__ char* result_at(const AttentionArgs& args, const Work
                                            uint32_t query) {
   return row_at(args.output, work.task.first_row + work.row(query)) +
          bytes_of(args.output.type, work.head(query) * args.kv.heads.size);
-}
-
-/// Rows past `last_key` become zeros: they may hold anything, and 0 · NaN is not 0.
-template <uint32_t size>
-__device__ __forceinline__ void copy_page(uint32_t stage, const Rows& page, uint32_t last_key) {
-  constexpr uint32_t row_chunks = size / chunk_values;
-  constexpr uint32_t row_step = threads / row_chunks;
-  const uint32_t chunk = threadIdx.x % row_chunks;
-  const uint32_t first_row = threadIdx.x / row_chunks;
-  const char* from =
-      static_cast<char*>(page.data) + 2 * first_row * page.stride + chunk * chunk_bytes;
-  stage += chunk_offset<row_chunks>(first_row, chunk);
-  if (page.width == size && last_key >= page_tokens - 1) {
-#pragma unroll
-    for (uint32_t row = 0; row < 2 * page_tokens; row += row_step) {
-      ptx::copy_async(stage + row * 2 * size, from + row * 2 * size, chunk_bytes);
-    }
-    return;
-  }
-  const uint32_t bytes = bytes_within(page.width, chunk * chunk_values);
-#pragma unroll 4
-  for (uint32_t row = 0; row < 2 * page_tokens; row += row_step) {
-    ptx::copy_async(stage + row * 2 * size, from + row * 2 * page.stride,
-                    first_row + row % page_tokens <= last_key ? bytes : 0);
-  }
 }
 
 /// The query that a lane holds in one half of its fragments.
@@ -132,7 +109,7 @@ __device__ __forceinline__ void load_queries(uint32_t (&queries)[size / 16][4],
   }
 }
 
-template <DType type, uint32_t size>
+template <DType kv_type, uint32_t size>
 __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionArgs& args,
                                            const Work& work) {
   uint32_t first = work.first_key / page_tokens;
@@ -144,12 +121,12 @@ __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionAr
   const auto page_id = [&](uint32_t page) {
     return args.page_table[work.task.first_page + min(page, last)];
   };
-  const uint32_t stages = ptx::shared_start();
-  const auto stage = [&](uint32_t page) { return stages + page % 2 * stage_bytes<size>; };
+  const PageTiles<kv_type, size> tiles;
+  constexpr DType type = PageTiles<kv_type, size>::tile_type;
   const auto copy = [&](uint32_t page, uint32_t id) {
     if (page <= last) {
-      copy_page<size>(stage(page), head_page(args.kv, id, work.kv_head),
-                      work.last_key - page * page_tokens);
+      tiles.start_copy(page, head_page(args.kv, id, work.kv_head),
+                       work.last_key - page * page_tokens);
     }
     ptx::commit_copies();
   };
@@ -162,7 +139,8 @@ __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionAr
     ids[i] = page_id(first + i);
     const char* row = row_at(head_page(args.kv, ids[i], work.kv_head), threadIdx.x);
 #pragma unroll
-    for (uint32_t byte = 0; byte < 2 * size; byte += 128) ptx::prefetch_to_l2(row + byte);
+    for (uint32_t byte = 0; byte < bytes_of(kv_type, size); byte += 128)
+      ptx::prefetch_to_l2(row + byte);
   }
   ptx::await_previous_kernel();
   copy(first, ids[0]);
@@ -181,17 +159,19 @@ __device__ __forceinline__ void walk_pages(Total<size>& total, const AttentionAr
   for (uint32_t page = first; page <= last; ++page) {
     const uint32_t next_id = page_id(page + 2);
     ptx::await_copies<1>();
+    tiles.finish_copy(page);
     __syncthreads();
     if (has_queries) {
       PageScores scores{};
-      score_keys<type, size>(scores, queries, stage(page));
+      score_keys<type, size>(scores, queries, tiles.tile(page));
 #pragma unroll
       for (uint32_t half = 0; half < 2; ++half) {
         mask(scores, half, page * page_tokens, positions[half], args.window);
       }
 #pragma unroll
-      for (uint32_t half = 0; half < 2; ++half) weigh(scores, half, args.scale * log2_e, split);
-      mix_values<type, size>(scores, stage(page), split);
+      for (uint32_t half = 0; half < 2; ++half)
+        weigh(scores, half, args.scale * (log2_e * tile_scale(kv_type)), split);
+      mix_values<type, size>(scores, tiles.tile(page), split);
       if (page == last || (page + 1) % split_pages == 0) total.absorb(split);
     }
     __syncthreads();
@@ -212,7 +192,7 @@ __device__ __forceinline__ void write_total(const Total<size>& total, const Atte
     };
     if (work.is_whole()) {
       char* result = result_at(args, work, query);
-      const float inverse_weight = 1 / total.weights[half];
+      const float inverse_weight = tile_scale(args.kv.type) / total.weights[half];
 #pragma unroll
       for (uint32_t tile = 0; tile < size / 8; ++tile) {
         write_result(args, result, 8 * tile + 2 * quad, values(tile), inverse_weight);
@@ -282,8 +262,9 @@ __device__ __forceinline__ void merge_partials(const AttentionArgs& args, const 
       }
     }
     char* result = result_at(args, work, query);
-    write_result(args, result, 4 * four, {sums.at[0], sums.at[1]}, 1 / weight);
-    write_result(args, result, 4 * four + 2, {sums.at[2], sums.at[3]}, 1 / weight);
+    const float inverse_weight = tile_scale(args.kv.type) / weight;
+    write_result(args, result, 4 * four, {sums.at[0], sums.at[1]}, inverse_weight);
+    write_result(args, result, 4 * four + 2, {sums.at[2], sums.at[3]}, inverse_weight);
   }
 }
 
@@ -309,7 +290,7 @@ __global__ void __launch_bounds__(threads, size == 64 ? 3 : 2)
         (task.split < work.first_split() || task.split > work.last_split())) {
       continue;
     }
-    Total<size> total{ptx::shared_memory() + 2 * stage_bytes<size>};
+    Total<size> total{ptx::shared_memory() + 2 * tile_bytes<size>};
     walk_pages<type, size>(total, args, work);
     write_total(total, args, work);
     if (!work.is_whole() && arrives_last<size>(args, work)) merge_partials<size>(args, work);
@@ -324,7 +305,11 @@ Kernel in_tiles(const AttentionArgs& args, uint32_t multiprocessors) {
   const Grid grid{multiprocessors * (args.rows.most <= max_streaming_rows ? 2 : 8)};
   const uint32_t group = args.kv.heads.query_heads / args.kv.heads.kv_heads;
   const uint32_t math_warps = parts_of(std::min(args.rows.most * group, block_queries), 16);
-  const size_t shared_bytes = 2 * stage_bytes<size> + math_warps * Total<size>::warp_bytes;
+  const size_t shared_bytes = 2 * tile_bytes<size> + math_warps * Total<size>::warp_bytes;
+  if (args.kv.type == DType::fp8) {
+    return make_kernel<attend_in_tiles<DType::fp8, size>>("attention", grid, threads, shared_bytes,
+                                                          args);
+  }
   if (args.kv.type == DType::bf16) {
     return make_kernel<attend_in_tiles<DType::bf16, size>>("attention", grid, threads, shared_bytes,
                                                            args);

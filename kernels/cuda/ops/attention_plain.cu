@@ -19,7 +19,7 @@ constexpr size_t shared_bytes(const Heads& heads) {
 __device__ __forceinline__ float dot(const float* query, const Rows& keys, uint32_t key) {
   float sum = 0;
   for (uint32_t index = 0; index < keys.width; index += 4) {
-    const Four<float> values = load_four(row_at(keys, key), keys.type, index);
+    const Four<float> values = load_four_kv(row_at(keys, key), keys.type, index);
 #pragma unroll
     for (uint32_t i = 0; i < 4; ++i) {
       if (index + i < keys.width) sum = fmaf(query[index + i], values.at[i], sum);
@@ -63,7 +63,7 @@ __device__ __forceinline__ void attend(const AttentionArgs& args, const Attentio
       float page_total = 0;
       float sum = 0;
       for (uint32_t key = 0; key < count; ++key) {
-        const float value = load(row_at(page, page_tokens + first + key), page.type, index);
+        const float value = load_kv(row_at(page, page_tokens + first + key), page.type, index);
         sum = fmaf(weights[key], value, sum);
         page_total += weights[key];
       }

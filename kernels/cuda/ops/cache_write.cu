@@ -1,29 +1,46 @@
-// Rotary tables, and the step from a QKV row to rotated queries and cached keys and values.
+// Rotary tables, the step from a QKV row to rotated queries and cached keys and values, and copies
+// of pages.
 
 #include <numbers>
 
 #include "kernels/cuda/ops/attention.cuh"
+#include "kernels/rotary.hpp"
 
 namespace troupe::cuda {
 namespace {
 
 constexpr uint32_t rotary_threads = 64;
 constexpr uint32_t heads_per_block = 4;
+constexpr uint32_t copy_threads = 256;
+
+struct Turn {
+  float cosine;
+  float sine;
+
+  __device__ __forceinline__ Two of(float low, float high) const {
+    return {fmaf(-high, sine, low * cosine), fmaf(low, sine, high * cosine)};
+  }
+};
+
+__device__ __forceinline__ Turn turn_by(double angle) {
+  double sine;
+  double cosine;
+  // sincos would need local memory.
+  sincospi(angle * std::numbers::inv_pi, &sine, &cosine);
+  return {static_cast<float>(cosine), static_cast<float>(sine)};
+}
 
 __global__ void __launch_bounds__(rotary_threads)
     write_rotary(const __grid_constant__ RotaryArgs args) {
   if (!begin_row(args.rows, blockIdx.x)) return;
-  const auto position = static_cast<float>(args.positions[blockIdx.x]);
+  const uint32_t position = args.positions[blockIdx.x];
+  const uint32_t offset = args.offsets[blockIdx.x];
   const uint32_t half = args.output.width / 2;
   float* output = floats_at(args.output, blockIdx.x);
   for (uint32_t index = threadIdx.x; index < half; index += rotary_threads) {
-    // The angle is rounded to FP32, as it was in training. sincos would need local memory.
-    const double angle = position * args.frequencies[index];
-    double sine;
-    double cosine;
-    sincospi(angle * std::numbers::inv_pi, &sine, &cosine);
-    output[index] = static_cast<float>(cosine) * args.scale;
-    output[half + index] = static_cast<float>(sine) * args.scale;
+    const Turn turn = turn_by(rotary_angle(position, offset, args.frequencies[index]));
+    output[index] = turn.cosine * args.scale;
+    output[half + index] = turn.sine * args.scale;
   }
 }
 
@@ -47,12 +64,10 @@ __device__ __forceinline__ void rotate(const float* head, uint32_t size, const N
     return head[index] * scale * load(weight.data, weight.type, index);
   };
   for (uint32_t index = lane; index < half; index += warp_lanes) {
-    const float low = normalised(index);
-    const float high = normalised(half + index);
-    const float cosine = rotary[index];
-    const float sine = rotary[half + index];
-    store(output, type, index, fmaf(-high, sine, low * cosine));
-    store(output, type, half + index, fmaf(low, sine, high * cosine));
+    const Two turned =
+        Turn{rotary[index], rotary[half + index]}.of(normalised(index), normalised(half + index));
+    store_kv(output, type, index, turned.at[0]);
+    store_kv(output, type, half + index, turned.at[1]);
   }
 }
 
@@ -77,7 +92,30 @@ __global__ void __launch_bounds__(heads_per_block* warp_lanes)
                   page.type);
   }
   for (uint32_t index = threadIdx.x % warp_lanes; index < heads.size; index += warp_lanes) {
-    store(row_at(page, page_tokens + slot % page_tokens), page.type, index, values[index]);
+    store_kv(row_at(page, page_tokens + slot % page_tokens), page.type, index, values[index]);
+  }
+}
+
+/// A thread takes the same pair of values in every page, so it alone keeps the copies in order.
+__global__ void __launch_bounds__(copy_threads)
+    copy_pairs(const __grid_constant__ CopyPagesArgs args) {
+  ptx::await_previous_kernel();
+  const DType type = args.kv.type;
+  const uint32_t half = args.kv.heads.size / 2;
+  const uint32_t row = (blockIdx.x * copy_threads + threadIdx.x) / half;
+  const uint32_t pair = (blockIdx.x * copy_threads + threadIdx.x) % half;
+  if (row >= 2 * page_tokens) return;
+  for (uint32_t index = 0; index < args.count; ++index) {
+    const PageCopy copy = args.copies[index];
+    const char* from = row_at(head_page(args.kv, copy.from, blockIdx.y), row);
+    char* to = row_at(head_page(args.kv, copy.to, blockIdx.y), row);
+    Two values{load_kv(from, type, pair), load_kv(from, type, half + pair)};
+    if (copy.shift != 0 && row < page_tokens) {
+      values = turn_by(rotary_angle(0, copy.shift, args.frequencies[pair]))
+                   .of(values.at[0], values.at[1]);
+    }
+    store_kv(to, type, pair, values.at[0]);
+    store_kv(to, type, half + pair, values.at[1]);
   }
 }
 
@@ -85,6 +123,12 @@ __global__ void __launch_bounds__(heads_per_block* warp_lanes)
 
 Kernel rotary(const RotaryArgs& args) {
   return make_kernel<write_rotary>("rotary", {args.rows.most}, rotary_threads, 0, args);
+}
+
+Kernel copy_pages(const CopyPagesArgs& args) {
+  const Heads& heads = args.kv.heads;
+  const Grid grid{parts_of(page_tokens * heads.size, copy_threads), heads.kv_heads};
+  return make_kernel<copy_pairs>("page copy", grid, copy_threads, 0, args);
 }
 
 Kernel cache_write(const CacheWriteArgs& args) {

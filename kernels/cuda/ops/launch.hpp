@@ -88,6 +88,8 @@ Kernel finish(const FinishArgs& args);
 struct RotaryArgs {
   RowCount rows;
   const std::uint32_t* positions;
+  /// Each row's Segment::rotary_offset.
+  const std::uint32_t* offsets;
   const float* frequencies;
   float scale;
   Rows output;
@@ -101,6 +103,15 @@ struct KvLayer {
   DType type;
   Heads heads;
 };
+
+/// Makes a step's copies in one layer, in order. It stays outside graphs.
+struct CopyPagesArgs {
+  const PageCopy* copies;
+  std::uint32_t count;
+  const float* frequencies;
+  KvLayer kv;
+};
+Kernel copy_pages(const CopyPagesArgs& args);
 
 /// A CacheWriteOp on FP32 rows.
 struct CacheWriteArgs {
@@ -163,6 +174,7 @@ Kernel attention(const AttentionArgs& args, std::uint32_t multiprocessors);
 /// What to do with one row of logits.
 struct ScoreRequest {
   static constexpr Token sample = -1;
+  static constexpr std::uint32_t no_mask = ~0U;
 
   /// The token to score, or `sample` to choose one.
   Token target;
@@ -178,6 +190,10 @@ struct ScoreRequest {
   std::uint32_t first_top;
   std::uint32_t top_size;
   Sampling sampling;
+  /// Its parts of `biases` and `masks`.
+  std::uint32_t first_bias = 0;
+  std::uint32_t bias_count = 0;
+  std::uint32_t first_mask_byte = no_mask;
 };
 
 struct ScoredToken {
@@ -198,9 +214,11 @@ struct ScoreArgs {
   Rows logits;
   const ScoreRequest* requests;
   const Token* histories;
+  const Bias* biases;
+  const std::uint8_t* masks;
   Token* held_tokens;
   /// Scratch of the logits' size.
-  float* penalised;
+  float* steered;
   ScoreResult* results;
   ScoredToken* top;
 };

@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/ops/select.cuh"
+#include "kernels/steering.hpp"
 
 namespace troupe::cuda {
 namespace {
@@ -104,7 +105,8 @@ struct Candidates {
       Weighted entry{rank_key(token, logit, peak), 1};
       if (entry.key > last_key) return;
       if (by != By::count) {
-        const float weight = ptx::exp2(__fdividef(logit - peak, temperature) * log2_e);
+        const float weight =
+            ptx::exp2(__fdividef(fmaxf(logit - peak, -FLT_MAX), temperature) * log2_e);
         if (weight < min_p) return;
         entry.weight = static_cast<uint64_t>(weight * unit_weight);
       }
@@ -153,15 +155,27 @@ __device__ __forceinline__ void write_likeliest(const Logits& logits, const Scor
   __syncthreads();
 }
 
-/// A history may repeat a token, so penalties go from the logits to a copy.
-__device__ __forceinline__ Logits penalised(const ScoreArgs& args, const ScoreRequest& request,
-                                            const Logits& logits) {
-  float* copy = args.penalised + size_t{blockIdx.x} * args.logits.stride;
-  logits.for_each([&](uint32_t token, float logit) { copy[token] = logit; });
+/// A copy under the penalty, the biases and the mask. A history may repeat a token, so penalties
+/// start from the original.
+__device__ __forceinline__ Logits steered(const ScoreArgs& args, const ScoreRequest& request,
+                                          const Logits& logits) {
+  float* copy = args.steered + size_t{blockIdx.x} * args.logits.stride;
+  const uint32_t mask = request.first_mask_byte;
+  const auto set = [&](uint32_t token, float logit) {
+    const bool is_allowed =
+        mask == ScoreRequest::no_mask || (args.masks[mask + token / 8] >> token % 8 & 1) != 0;
+    copy[token] = is_allowed ? logit : banned_logit;
+  };
+  logits.for_each(set);
   __syncthreads();
   for (uint32_t index = threadIdx.x; index < request.history_size; index += blockDim.x) {
     const Token token = resolve(args.histories[request.first_history + index], args.held_tokens);
-    copy[token] = penalise(logits.values[token], request.sampling.repetition_penalty);
+    set(token, kept_finite(penalise(logits.values[token], request.sampling.repetition_penalty)));
+  }
+  __syncthreads();
+  for (uint32_t index = threadIdx.x; index < request.bias_count; index += blockDim.x) {
+    const Bias bias = args.biases[request.first_bias + index];
+    set(bias.token, biased(copy[bias.token], bias.amount));
   }
   __syncthreads();
   return {copy, logits.size};
@@ -171,15 +185,16 @@ __device__ __forceinline__ Token choose(const ScoreArgs& args, const ScoreReques
                                         Logits logits, Token best, Selection& shared) {
   using By = Candidates::By;
   const Sampling& options = request.sampling;
-  if (options.repetition_penalty != 1) {
-    logits = penalised(args, request, logits);
+  if (options.repetition_penalty != 1 || request.bias_count != 0 ||
+      request.first_mask_byte != ScoreRequest::no_mask) {
+    logits = steered(args, request, logits);
     best = find_best(logits, shared);
   }
   const float peak = logits.values[best];
-  if (options.temperature < FLT_MIN || fabsf(peak) == INFINITY) return best;
+  if (options.temperature < FLT_MIN || peak == banned_logit) return best;
 
   Candidates kept{logits, peak, options.temperature, 0,
-                  fmaxf(peak + negligible_log_weight * options.temperature, -FLT_MAX)};
+                  least_drawn_logit(peak, options.temperature)};
   // Top-k, top-p, then the draw. As a loop, the three share one copy of the code.
 #pragma unroll 1
   for (By by = By::count;; by = by == By::count ? By::probability : By::token) {
