@@ -45,6 +45,7 @@ troupe_suite(simulation troupe_actors)
 add_subdirectory(cuda_shim)
 troupe_suite(cuda_kernels cuda_shim)
 add_subdirectory(fake_cuda)
+add_subdirectory(grammar)
 
 add_custom_target(sanitized_tests)
 add_dependencies(sanitized_tests unit_tests simulation_tests cuda_kernels_tests)

@@ -1,6 +1,7 @@
 #include "engine/grammar/language.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "models/tokenizer/utf8.hpp"
 
@@ -69,6 +70,29 @@ Language Language::complement() const {
   }
   others.states.push_back({{{0, last_code, outside}}, true});
   return others;
+}
+
+Language minimize(const Language& language, Budget& budget) {
+  // Moore's way: split classes of states by where their arcs lead, until none splits.
+  std::vector<std::uint32_t> classes(language.states.size());
+  for (std::size_t count = 0;;) {
+    Language merged;
+    std::map<std::vector<std::uint32_t>, std::uint32_t> numbers;
+    std::vector<std::uint32_t> refined;
+    for (const Language::State& state : language.states) {
+      budget.spend(8 + state.arcs.size());
+      Language::State outline{.accepts = state.accepts};
+      for (const auto [low, high, target] : state.arcs) outline.add({low, high, classes[target]});
+      std::vector<std::uint32_t> key{state.accepts};
+      for (const auto [low, high, target] : outline.arcs)
+        key.insert(key.end(), {low, high, target});
+      const auto [found, is_new] = numbers.try_emplace(std::move(key), numbers.size());
+      if (is_new) merged.states.push_back(std::move(outline));
+      refined.push_back(found->second);
+    }
+    if (std::exchange(count, numbers.size()) == numbers.size()) return merged;
+    classes = std::move(refined);
+  }
 }
 
 Language intersect(const Language& left, const Language& right, Budget& budget) {

@@ -41,6 +41,9 @@ struct Language {
 
 Language intersect(const Language& left, const Language& right, Budget& budget);
 
+/// Merges the states that no text tells apart.
+Language minimize(const Language& language, Budget& budget);
+
 /// Builds the states that can be reached from `start`. `visit(key, add)` calls
 /// `add(low, high, next_key)` for a state's arcs in rising order, and returns whether it accepts.
 template <class Key, class Visit>

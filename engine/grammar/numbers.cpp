@@ -152,7 +152,8 @@ Language number_filter(const NumberRules& rules, Budget& budget) {
   for (const auto& bound : rules.bounds)
     language = intersect(language, within(bound, budget), budget);
   for (const std::string& divisor : rules.divisors)
-    language = intersect(language, multiples_of(Decimal(divisor), budget), budget);
+    language =
+        intersect(language, minimize(multiples_of(Decimal(divisor), budget), budget), budget);
   return language;
 }
 

@@ -23,7 +23,7 @@ struct NumberRules {
 };
 
 /// Without its point, a divisor is at most this. Each remainder takes states.
-constexpr int max_divisor = 1024;
+constexpr int max_divisor = 10'000;
 
 bool is_usable_divisor(std::string_view number);
 

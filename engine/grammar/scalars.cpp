@@ -25,10 +25,7 @@ ScalarRules::ScalarRules(Grammar& grammar, Budget& budget) : grammar_(grammar), 
 
 ScalarRules::Patterns ScalarRules::patterns_of(const Shape& shape) {
   Patterns patterns;
-  for (const auto& [pattern, source] : shape.patterns) {
-    budget_.spend(pattern.size() / 8);
-    patterns.push_back(pattern);
-  }
+  for (const auto& [pattern, source] : shape.patterns) patterns.push_back(pattern);
   return patterns;
 }
 
@@ -61,7 +58,11 @@ RuleId ScalarRules::number(const Shape& shape) {
   const auto [found, is_new] = numbers_.try_emplace({shape.numbers, allows_fraction});
   if (!is_new) return found->second;
   RuleWriter rule(grammar_, budget_);
-  spell_bare(number_language(shape.numbers, allows_fraction, budget_), rule);
+  const Node divisor = shape.first_keyword("multipleOf");
+  const auto write = [&] {
+    spell_bare(number_language(shape.numbers, allows_fraction, budget_), rule);
+  };
+  divisor != nullptr ? blaming(divisor, write) : write();
   return found->second = rule.id();
 }
 

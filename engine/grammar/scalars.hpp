@@ -23,7 +23,7 @@ class ScalarRules {
  private:
   using Patterns = std::vector<std::string>;
 
-  Patterns patterns_of(const Shape& shape);
+  static Patterns patterns_of(const Shape& shape);
 
   Grammar& grammar_;
   Budget& budget_;

@@ -65,7 +65,7 @@ bool cannot_be_enforced(Node schema, std::string_view name, const OrderedJson& v
 /// What one schema applies to a member, besides any entry in its `properties`.
 void add_member_schemas(Node schema, std::string_view name, bool is_declared, Schemas& schemas,
                         Budget& budget) {
-  budget.spend(schema->size());
+  budget.spend(1 + schema->size() + name.size() / 4);
   const Node patterned = keyword(schema, "patternProperties");
   if (patterned != nullptr && !patterned->empty() && blaming(patterned, [&] {
                                                        return matching(patterned->begin().key(),
@@ -131,7 +131,7 @@ void Shape::read(Node schema, std::string_view name, const OrderedJson& value, B
     throw Refusal{&value, "cannot be enforced while decoding; remove it"};
   } else if (read_number_keyword(schema, name, value)) {
     described_types |= types::integer | types::fraction;
-  } else if (read_string_keyword(name, value)) {
+  } else if (read_string_keyword(name, value, budget)) {
     described_types |= types::string;
   } else if (read_array_keyword(name, value)) {
     described_types |= types::array;
@@ -158,11 +158,12 @@ bool Shape::read_number_keyword(Node schema, std::string_view name, const Ordere
   return true;
 }
 
-bool Shape::read_string_keyword(std::string_view name, const OrderedJson& value) {
+bool Shape::read_string_keyword(std::string_view name, const OrderedJson& value, Budget& budget) {
   if (name != "pattern" && name != "format") return read_counts(name, "Length", value, length);
   const std::string& text = text_of(value);
   const std::string pattern =
       name == "pattern" ? text : blaming(&value, [&] { return format_pattern(text); });
+  budget.spend(pattern.size() / 4);
   if (!pattern.empty()) patterns.emplace(pattern, &value);
   return !pattern.empty();
 }
@@ -220,9 +221,17 @@ Schemas Shape::undeclared(std::string_view name, Budget& budget) const {
   return schemas;
 }
 
-Schemas Shape::item(std::size_t index) const {
+Node Shape::first_keyword(const char* name) const {
+  for (const Node part : parts) {
+    if (const Node value = keyword(part, name)) return value;
+  }
+  return nullptr;
+}
+
+Schemas Shape::item(std::size_t index, Budget& budget) const {
   Schemas schemas;
   for (const Node part : parts) {
+    budget.spend(1 + part->size());
     Node prefix = keyword(part, "prefixItems");
     Node rest = keyword(part, "items");
     if (prefix == nullptr && rest != nullptr && rest->is_array()) {

@@ -63,8 +63,10 @@ struct Shape {
   /// `tags` are further names that are required.
   Shape(Schemas all, std::span<const std::string_view> tags, Budget& budget);
 
+  /// The value of a keyword in the first part that has it, or null.
+  Node first_keyword(const char* name) const;
   /// What applies to an item of an array.
-  Schemas item(std::size_t index) const;
+  Schemas item(std::size_t index, Budget& budget) const;
   /// What applies to a member that is not among `properties`.
   Schemas undeclared(std::string_view name, Budget& budget) const;
   /// The literals that are also among those of another shape.
@@ -94,7 +96,7 @@ struct Shape {
  private:
   void read(Node schema, std::string_view name, const OrderedJson& value, Budget& budget);
   bool read_number_keyword(Node schema, std::string_view name, const OrderedJson& value);
-  bool read_string_keyword(std::string_view name, const OrderedJson& value);
+  bool read_string_keyword(std::string_view name, const OrderedJson& value, Budget& budget);
   bool read_array_keyword(std::string_view name, const OrderedJson& value);
   bool read_object_keyword(std::string_view name, const OrderedJson& value);
   Property& property(std::string_view name);

@@ -9,19 +9,12 @@
 namespace troupe::grammar {
 namespace {
 
-Node first_keyword(const Shape& shape, const char* name) {
-  for (const Node part : shape.parts) {
-    if (const Node value = keyword(part, name)) return value;
-  }
-  return nullptr;
-}
-
 /// Whether to write members that have no entry in `properties`. JSON Schema allows them by default,
 /// but someone who lists properties expects just those.
 bool wants_extras(const Shape& shape) {
-  const Node additional = first_keyword(shape, "additionalProperties");
-  return first_keyword(shape, "properties") == nullptr ||
-         first_keyword(shape, "patternProperties") != nullptr ||
+  const Node additional = shape.first_keyword("additionalProperties");
+  return shape.first_keyword("properties") == nullptr ||
+         shape.first_keyword("patternProperties") != nullptr ||
          (additional != nullptr && *additional != false) ||
          shape.members.min > shape.properties.size();
 }
@@ -84,10 +77,9 @@ class ValueRules {
       return rule.either(rule.text(",", spaced(rule, next)), spaced(rule, close));
     };
     StateId item = rule.add();
-    rule.link(item, {after_item(item), value(shape.item(shape.prefix_items)), true});
+    rule.link(item, {after_item(item), value(shape.item(shape.prefix_items, budget_)), true});
     for (std::size_t i = shape.prefix_items; i-- > 0;) {
-      budget_.spend(shape.parts.size());
-      item = rule.call(value(shape.item(i)), after_item(item), true);
+      item = rule.call(value(shape.item(i, budget_)), after_item(item), true);
     }
     rule.edge(0, {'[', '[', spaced(rule, rule.either(item, close))});
     return rule.id();
@@ -154,7 +146,7 @@ class ValueRules {
     const auto required = std::ranges::count(shape.properties, true, &Shape::Property::is_required);
     // A model could repeat a key, which would count once.
     if (shape.members.min > required + 1)
-      throw Refusal{first_keyword(shape, "minProperties"),
+      throw Refusal{shape.first_keyword("minProperties"),
                     "cannot be enforced where it needs more than one key that is not required"};
     std::vector<std::string_view> declared;
     for (const Shape::Property& property : shape.properties) declared.push_back(property.name);
@@ -173,7 +165,7 @@ class ValueRules {
     }
     // A shape with no keywords for strings gives the shared rule for any string.
     const bool is_any = declared.empty() && shape.key_schemas.empty() &&
-                        first_keyword(shape, "patternProperties") == nullptr;
+                        shape.first_keyword("patternProperties") == nullptr;
     return {is_any ? scalars_.string(Shape({}, {}, budget_)) : scalars_.string(keys), schemas};
   }
 

@@ -38,3 +38,5 @@ file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
 foreach(source ${sources})
   troupe_fuzzer(${source})
 endforeach()
+target_sources(schema_fuzz PRIVATE ../support/walks.cpp ../support/tokenizers.cpp
+               ../support/temp_folder.cpp)
