@@ -14,11 +14,12 @@ std::string name_of(std::size_t host) {
 }
 
 void record(Client& client, Event event) {
+  if (client.listener) client.listener(event);
   std::visit(Overloaded{
                  [&](Planned& planned) { client.planned = std::move(planned); },
                  [](LoadProgress&) {},
-                 [](Paused&) {},
-                 [&](Ready& ready) { client.scheduler = ready.scheduler; },
+                 [&](Paused& paused) { client.pauses += paused.text + '\n'; client.is_served = false; },
+                 [&](Ready& ready) { client.scheduler = ready.scheduler; client.is_served = true; },
                  [&](Output& output) {
                    auto& answer = client.answers[output.sequence];
                    answer.insert(answer.end(), output.predictions.begin(),
@@ -36,25 +37,57 @@ void record(Client& client, Event event) {
 
 }  // namespace
 
+std::string Client::route() const {
+  std::string names;
+  if (!is_served) return names;
+  for (const NodeReport& node : planned.nodes) names += (names.empty() ? "" : " ") + node.name;
+  return names;
+}
+
 Cluster::Cluster(const ClusterShape& shape)
-    : nodes_in_use(shape.nodes), network(shape.nodes + 1, shape.seed, shape.links) {
-  for (std::size_t host = 1; host <= shape.nodes; ++host) {
-    devices_.push_back(open_device(shape.devices.empty() ? "cpu" : shape.devices[host - 1], 1));
-    const NodeOptions options{.name = name_of(host), .limit_bytes = shape.limit_bytes};
-    network.publish(host, network.system(host).spawn(std::make_unique<Node>(
-                              options, *devices_.back(), network.runner(host, shape.step_time))));
-  }
+    : nodes_in_use(shape.nodes),
+      shape_(shape),
+      network(shape.nodes + 1, shape.seed, shape.links),
+      nodes_(shape.nodes + 1) {
+  for (std::size_t host = 1; host <= shape.nodes; ++host) start_node(host);
+}
+
+void Cluster::start_node(std::size_t host) {
+  MeteredDevice& device = devices_.emplace_back(
+      open_device(shape_.devices.empty() ? "cpu" : shape_.devices[host - 1], 1), name_of(host));
+  const NodeOptions options{.name = name_of(host), .limit_bytes = shape_.limit_bytes};
+  Runner& runner = network.runner(host, shape_.step_time);
+  nodes_[host] = {network.system(host).spawn(std::make_unique<Node>(options, device, runner)),
+                  &device};
+  network.publish(host, nodes_[host].actor);
+}
+
+void Cluster::restart(std::size_t host) {
+  network.restart(host);
+  start_node(host);
+}
+
+void Cluster::drain(std::size_t host) {
+  const auto exit = [this, host, device = nodes_[host].device] {
+    if (nodes_[host].device == device) network.crash(host);
+  };
+  call<Node>(nodes_[host].actor, [this, exit](Node& node) {
+    node.drain([this, exit] { network.after(std::chrono::milliseconds(1), exit); });
+  });
 }
 
 Client& Cluster::start(std::shared_ptr<const Model> model, std::uint32_t prefill_chunk) {
-  CoordinatorOptions options{.policy = {.prefill_chunk = prefill_chunk, .looks_up = false}};
+  CoordinatorOptions options{{}, shape_.workload, shape_.policy, shape_.patience};
+  options.policy.prefill_chunk = prefill_chunk;
   for (std::size_t host = 1; host <= nodes_in_use; ++host) {
-    options.members.push_back({name_of(host), Network::address(host)});
+    options.members.push_back({name_of(host), Network::address(host), shape_.nodes_may_return});
   }
-  Client& client = clients_.emplace_back();
+  Client& client = clients_->emplace_back();
+  const auto observer = [&client, clients = std::weak_ptr(clients_)](Event event) {
+    if (!clients.expired()) record(client, std::move(event));
+  };
   network.system(0).spawn(
-      std::make_unique<Coordinator>(std::move(model), std::move(options),
-                                    [&client](Event event) { record(client, std::move(event)); }));
+      std::make_unique<Coordinator>(std::move(model), std::move(options), observer));
   return client;
 }
 
@@ -74,8 +107,12 @@ void Cluster::submit(Client& client, const std::vector<Request>& requests) {
 
 Answers Cluster::serve(Client& client, const std::vector<Request>& requests) {
   submit(client, requests);
-  network.run_until([&] { return client.finished == requests.size() || !client.failure.empty(); });
-  if (client.finished != requests.size()) fail("requests did not end: {}", client.failure);
+  return finish(client, requests.size());
+}
+
+Answers Cluster::finish(Client& client, std::size_t count) {
+  network.run_until([&] { return client.finished == count || !client.failure.empty(); });
+  if (client.finished != count) fail("requests did not end: {}{}", client.pauses, client.failure);
   return client.answers;
 }
 
