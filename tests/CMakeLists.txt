@@ -41,6 +41,8 @@ add_test(NAME conformance_on_gpu COMMAND conformance_tests --report_level=short)
 set_tests_properties(conformance_on_gpu PROPERTIES
   ENVIRONMENT TROUPE_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 troupe_suite(simulation troupe_actors)
+# Every seed spends its time here.
+set_source_files_properties(simulation/network.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_subdirectory(cuda_shim)
 troupe_suite(cuda_kernels cuda_shim)

@@ -25,7 +25,7 @@ struct Shard::Worker {
       try {
         if (const auto executor = worker.borrowed.lock()) job(worker, *executor);
       } catch (const std::exception& error) {
-        const Failure failure{error.what()};
+        const Failure failure{error.what(), dynamic_cast<const ModelError*>(&error) != nullptr};
         call<Shard>(worker.shard, [failure](Shard& role) { role.post(role.owner_, failure); });
       }
     });

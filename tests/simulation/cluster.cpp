@@ -18,8 +18,14 @@ void record(Client& client, Event event) {
   std::visit(Overloaded{
                  [&](Planned& planned) { client.planned = std::move(planned); },
                  [](LoadProgress&) {},
-                 [&](Paused& paused) { client.pauses += paused.text + '\n'; client.is_served = false; },
-                 [&](Ready& ready) { client.scheduler = ready.scheduler; client.is_served = true; },
+                 [&](Paused& paused) {
+                   client.pauses += paused.text + '\n';
+                   client.is_served = false;
+                 },
+                 [&](Ready& ready) {
+                   client.scheduler = ready.scheduler;
+                   client.is_served = true;
+                 },
                  [&](Output& output) {
                    auto& answer = client.answers[output.sequence];
                    answer.insert(answer.end(), output.predictions.begin(),

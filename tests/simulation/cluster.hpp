@@ -62,7 +62,7 @@ class Cluster {
   /// As SIGTERM: the node's process ends once it has no shard.
   void drain(std::size_t host);
   /// That of the host's latest node.
-  const MeteredDevice& device(std::size_t host) const { return *nodes_[host].device; }
+  MeteredDevice& device(std::size_t host) { return *nodes_[host].device; }
 
   /// How many of the nodes the next coordinator takes.
   std::size_t nodes_in_use;

@@ -7,16 +7,21 @@ namespace {
 
 class MeteredStage final : public Stage {
  public:
-  MeteredStage(std::unique_ptr<Stage> stage, std::shared_ptr<void> charge)
-      : stage_(std::move(stage)), charge_(std::move(charge)) {}
+  MeteredStage(const MeteredDevice& device, std::unique_ptr<Stage> stage,
+               std::shared_ptr<void> charge)
+      : device_(device), stage_(std::move(stage)), charge_(std::move(charge)) {}
 
-  void start(const Batch& batch) override { stage_->start(batch); }
+  void start(const Batch& batch) override {
+    if (device_.before_batch) device_.before_batch(batch);
+    stage_->start(batch);
+  }
   bool finish(Outcome& outcome) override { return stage_->finish(outcome); }
   std::string offer_link() override { return stage_->offer_link(); }
   void accept_link(std::string_view id) override { stage_->accept_link(id); }
   bool is_linked() override { return stage_->is_linked(); }
 
  private:
+  const MeteredDevice& device_;
   std::unique_ptr<Stage> stage_;
   std::shared_ptr<void> charge_;
 };
@@ -52,8 +57,8 @@ Weights MeteredDevice::create_weights(std::span<const WeightShape> shapes) {
 std::unique_ptr<Stage> MeteredDevice::bind(OpList list, Weights weights, std::uint32_t kv_pages) {
   const Footprint footprint = footprint_of(list);
   const std::uint64_t bytes = footprint.total_bytes(kv_pages) - footprint.weight_bytes;
-  return std::make_unique<MeteredStage>(device_->bind(std::move(list), std::move(weights), kv_pages),
-                                        charge(bytes));
+  return std::make_unique<MeteredStage>(
+      *this, device_->bind(std::move(list), std::move(weights), kv_pages), charge(bytes));
 }
 
 std::shared_ptr<void> MeteredDevice::charge(std::uint64_t bytes) {

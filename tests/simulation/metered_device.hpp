@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kernels/device.hpp"
 
 namespace troupe::test {
@@ -17,6 +19,9 @@ class MeteredDevice final : public Device {
 
   std::uint64_t bytes() const { return bytes_; }
   std::uint64_t most_bytes() const { return most_bytes_; }
+
+  /// Lets a test make the device fail, by throwing.
+  std::function<void(const Batch&)> before_batch;
 
  private:
   /// The bytes count for as long as the result lives.

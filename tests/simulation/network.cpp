@@ -101,7 +101,8 @@ struct Network::World {
          queue.pop_front()) {
       const Packet& packet = queue[0];
       route.in_flight -= packet.bytes.size();
-      trace = trace * 1'000'003 + static_cast<std::uint64_t>(now.count()) * hosts.size() + socket.host;
+      trace =
+          trace * 1'000'003 + static_cast<std::uint64_t>(now.count()) * hosts.size() + socket.host;
       if (packet.kind == Packet::Kind::opening && !socket.is_closed) accept(socket);
       if (socket.is_closed) {
         tell_closed(socket);
@@ -184,7 +185,8 @@ struct Network::World {
     Bytes& written = socket.process->multiplexer.output_buffer(socket.handle);
     const auto& tamper = link(socket.host, socket.peer->host).tamper;
     if (tamper && !written.empty()) tamper(written);
-    for (std::size_t begin = 0; !socket.is_closed && begin < written.size(); begin += packet_bytes) {
+    for (std::size_t begin = 0; !socket.is_closed && begin < written.size();
+         begin += packet_bytes) {
       const char* data = written.data() + begin;
       send(socket, Packet::Kind::data,
            Bytes(data, data + std::min(packet_bytes, written.size() - begin)));

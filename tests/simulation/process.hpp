@@ -52,7 +52,8 @@ struct Process {
       dynamic_cast<caf::scheduler::test_coordinator&>(system.caf().scheduler());
   caf::io::network::test_multiplexer& multiplexer =
       dynamic_cast<caf::io::network::test_multiplexer&>(system.caf().middleman().backend());
-  caf::actor broker = system.caf().middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
+  caf::actor broker =
+      system.caf().middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
   /// Those that are open.
   std::vector<Socket*> sockets;
   /// CAF's test sockets connect only to what has been offered in advance: one for each host.

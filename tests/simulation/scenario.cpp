@@ -62,8 +62,8 @@ class Scenario {
   /// Each order of magnitude is as likely as any other.
   double between(double low, double high) { return low * std::pow(high / low, below(1000) / 1e3); }
   Time between(Time low, Time high) {
-    return Time(std::llround(
-        between(static_cast<double>(low.count()), static_cast<double>(high.count()))));
+    return Time(
+        std::llround(between(static_cast<double>(low.count()), static_cast<double>(high.count()))));
   }
 
   ClusterShape draw_shape(std::uint32_t seed) {
@@ -188,7 +188,9 @@ class Scenario {
         network_.freeze(host);
         return inflict("freezes", where, between(500ms, 12s), [=, this] { network_.thaw(host); });
       }
-      case 1: network_.power_off(host); return inflict("power cuts", where, between(100ms, 12s), restart);
+      case 1:
+        network_.power_off(host);
+        return inflict("power cuts", where, between(100ms, 12s), restart);
       case 2: cluster_.drain(host); return inflict("drains", where, between(100ms, 12s), restart);
       case 3: {
         for (std::size_t other = 1; other <= shape_.nodes; ++other) network_.cut(host, other);
@@ -203,7 +205,8 @@ class Scenario {
   void harm_coordinator() {
     if (one_in(2)) {
       network_.freeze(0);
-      return inflict("freezes", "the coordinator", between(500ms, 8s), [this] { network_.thaw(0); });
+      return inflict("freezes", "the coordinator", between(500ms, 8s),
+                     [this] { network_.thaw(0); });
     }
     ++tally_["coordinators replaced"];
     one_in(2) ? network_.crash(0) : network_.power_off(0);

@@ -35,9 +35,10 @@ BOOST_AUTO_TEST_CASE(any) {
     for (const auto& [what, times] : tally) std::cout << times << ' ' << what << '\n';
     return;
   }
-  for (const char* what : {"pauses with requests under way", "requests refused", "requests cancelled",
-                           "preemptions", "prefix cache hits", "guessed tokens accepted",
-                           "runs that are only slow", "runs on 64 nodes"})
+  for (const char* what :
+       {"pauses with requests under way", "requests refused", "requests cancelled", "preemptions",
+        "prefix cache hits", "guessed tokens accepted", "runs that are only slow",
+        "runs on 64 nodes"})
     BOOST_TEST(tally[what] > 0, "no seed has any " << what);
 }
 

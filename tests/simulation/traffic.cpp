@@ -1,5 +1,8 @@
 #include "tests/simulation/traffic.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "actors/roles/scheduler.hpp"
 #include "kernels/error.hpp"
 
