@@ -60,6 +60,7 @@ void print_run_json(const Session& session, std::span<const Token> prompt, const
                        {"text", answer.text},
                        {"finish_reason", answer.finish == Finish::length ? "length" : "stop"}};
   add_logprobs(answer.predictions, document);
+  document["steps"] = answer.steps;
   document["shards"] = shards_of(session, session.planned());
   print(document);
 }

@@ -1,0 +1,1 @@
+"""Drives `troupe serve` as its clients do."""
