@@ -1,4 +1,4 @@
-"""Constraints against Python's jsonschema, re, decimal and pydantic, which share no code with them."""
+"""Constraints against independent judges: jsonschema, re, decimal and pydantic."""
 
 import datetime
 import enum
