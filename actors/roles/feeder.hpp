@@ -1,10 +1,10 @@
 #pragma once
 
 #include <list>
-#include <map>
 
 #include "actors/events.hpp"
 #include "actors/shell/role.hpp"
+#include "actors/weights/reading.hpp"
 #include "actors/weights/send_window.hpp"
 #include "models/model.hpp"
 
@@ -22,36 +22,28 @@ class Feeder final : public Role {
  private:
   struct Stream {
     Handle loader;
-    std::deque<WantedTensor> to_send;
-    /// Of the first of `to_send`.
-    std::uint32_t next_row = 0;
+    Reading to_send;
+    Reading to_digest;
     SendWindow window;
-    std::deque<WantedTensor> to_digest;
-    /// Of the first of `to_digest`.
-    std::unique_ptr<Digester> digester;
-    std::size_t digested_bytes = 0;
     /// Answers are gathered, since each message costs the node a look at its disk.
     Digests answers;
-    std::uint64_t answered_bytes = 0;
+    std::uint64_t unanswered_bytes = 0;
   };
 
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
 
   Stream& stream_to(const Handle& loader);
-  void enqueue(std::vector<WantedTensor>& tensors, std::deque<WantedTensor>& queue) const;
-  static void withdraw(Stream& stream, std::vector<std::uint64_t> tensors);
   void fill_window(Stream& stream);
   void note_credit(Stream& stream, std::uint64_t bytes);
   void digest_soon();
   void digest_slice(Stream& stream);
-  void move_on(const std::deque<WantedTensor>& queue, std::string_view part) const;
 
   std::shared_ptr<const Model> model_;
   Handle coordinator_;
   Observer observer_;
+  KnownDigests digests_;
   std::list<Stream> streams_;
-  std::map<std::string, std::string> digests_;
   bool is_digesting_ = false;
   std::uint64_t done_bytes_ = 0;
   std::uint64_t reported_bytes_ = 0;

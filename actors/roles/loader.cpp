@@ -3,53 +3,64 @@
 #include <algorithm>
 #include <utility>
 
+#include "actors/log.hpp"
 #include "actors/roles/assembler.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
 
-void Loader::hold(std::uint64_t request, const Handle& feeder,
-                  const std::vector<TensorSpec>& tensors) {
+Loader::Loader(Handle node, const NodeOptions& options, Device& device, std::shared_ptr<Runner> disk)
+    : node_(std::move(node)), name_(options.name), device_(device) {
+  if (disk) cache_.emplace(options, std::move(disk));
+}
+
+Loader::~Loader() {
+  for (auto& [number, tensor] : arriving_) {
+    if (tensor.draft) cache_->discard(std::move(tensor.draft));
+  }
+}
+
+void Loader::hold(std::uint64_t request, const Handle& feeder, const std::vector<TensorSpec>& tensors) {
   request_ = request;
+  stop(std::exchange(archiver_, {}));
   use_feeder(feeder);
   free_all_but(tensors);
   allocate(tensors);
-  WeightsWanted wanted;
+  Numbers missing;
   for (const TensorSpec& spec : tensors) {
     Held& held = held_.at(spec.tensor.source);
     if (held.is_whole || held.number != 0) continue;
-    held.number = ++tensors_numbered_;
+    held.number = missing.emplace_back(++tensors_numbered_);
     arriving_[held.number] = {spec.tensor.source};
-    wanted.tensors.push_back({held.number, spec.tensor.source, held.shape});
   }
-  if (!wanted.tensors.empty()) post(feeder_, wanted);
-  answer_if_whole();
+  if (missing.empty()) return answer_if_whole();
+  cache_ ? look_up(missing) : fetch(missing);
 }
 
 void Loader::note_chunk(std::uint64_t tensor, std::uint64_t bytes, bool is_complete) {
   const auto entry = arriving_.find(tensor);
   if (entry == arriving_.end()) return;
   entry->second.uncredited_bytes -= bytes;
+  tally_.fetched_bytes += bytes;
   post(feeder_, Credit{bytes});
-  if (!is_complete) return;
-  held_.at(entry->second.source).is_whole = true;
-  close(tensor);
-  answer_if_whole();
+  if (is_complete) complete(tensor);
 }
 
 void Loader::refuse_tensor(std::uint64_t tensor, const std::string& text) {
   if (!arriving_.contains(tensor)) return;
-  close(tensor);
-  post(feeder_, WeightsWanted{.withdrawn = {tensor}});
+  withdraw({tensor});
   on_error(text);
 }
 
 void Loader::receive(Envelope& envelope) {
+  if (envelope.sender != feeder_) return;
+  if (const auto* digests = std::get_if<Digests>(&envelope.message)) return restore(*digests);
   const auto* chunk = std::get_if<Chunk>(&envelope.message);
   if (chunk == nullptr) return;
-  if (envelope.sender == feeder_ && arriving_.contains(chunk->tensor))
+  const auto entry = arriving_.find(chunk->tensor);
+  if (entry != arriving_.end() && entry->second.awaits == Arriving::Awaits::chunks)
     return pass_on(*chunk, std::move(envelope.bytes));
-  post(envelope.sender, Credit{chunk->data.size()});
+  post(feeder_, Credit{chunk->data.size()});
 }
 
 void Loader::on_error(const std::string& text) {
@@ -58,13 +69,15 @@ void Loader::on_error(const std::string& text) {
   });
 }
 
-/// What the last feeder left half done starts again, in the same memory.
+/// What the last feeder left half done starts again, in the same memory. A read from the disk goes
+/// on, since nothing else may write its weight until it has ended.
 void Loader::use_feeder(const Handle& feeder) {
   if (feeder == feeder_) return;
-  WeightsWanted notice;
-  for (const auto& [number, tensor] : arriving_) notice.withdrawn.push_back(number);
-  for (const std::uint64_t number : notice.withdrawn) close(number);
-  if (!notice.withdrawn.empty()) post(feeder_, notice);
+  Numbers stranded;
+  for (const auto& [number, tensor] : arriving_) {
+    if (tensor.awaits != Arriving::Awaits::disk) stranded.push_back(number);
+  }
+  withdraw(stranded);
   feeder_ = feeder;
 }
 
@@ -74,17 +87,16 @@ void Loader::free_all_but(const std::vector<TensorSpec>& tensors) {
     if (kept.emplace(spec.tensor.source, spec.shape()).first->second != spec.shape())
       fail("two shards give tensor {} different shapes", spec.tensor.source);
   }
-  WeightsWanted notice;
-  for (auto entry = held_.begin(); entry != held_.end();) {
-    const auto wanted = kept.find(entry->first);
-    if (wanted != kept.end() && wanted->second == entry->second.shape) {
-      ++entry;
-      continue;
-    }
-    if (entry->second.number != 0) close(notice.withdrawn.emplace_back(entry->second.number));
-    entry = held_.erase(entry);
+  const auto is_unused = [&](const auto& entry) {
+    const auto wanted = kept.find(entry.first);
+    return wanted == kept.end() || wanted->second != entry.second.shape;
+  };
+  Numbers unwanted;
+  for (const auto& entry : held_) {
+    if (entry.second.number != 0 && is_unused(entry)) unwanted.push_back(entry.second.number);
   }
-  if (!notice.withdrawn.empty()) post(feeder_, notice);
+  withdraw(unwanted);
+  std::erase_if(held_, is_unused);
 }
 
 /// In the programs' order, which tells a device what to keep side by side.
@@ -92,8 +104,7 @@ void Loader::allocate(const std::vector<TensorSpec>& tensors) {
   std::map<std::string, std::size_t> places;
   std::vector<WeightShape> shapes;
   for (const TensorSpec& spec : tensors) {
-    if (!held_.contains(spec.tensor.source) &&
-        places.emplace(spec.tensor.source, shapes.size()).second)
+    if (!held_.contains(spec.tensor.source) && places.emplace(spec.tensor.source, shapes.size()).second)
       shapes.push_back(spec.shape());
   }
   if (shapes.empty()) return;
@@ -101,6 +112,18 @@ void Loader::allocate(const std::vector<TensorSpec>& tensors) {
   for (const auto& [source, place] : places) held_[source] = {shapes[place], created[place]};
 }
 
+void Loader::fetch(const Numbers& tensors) {
+  if (tensors.empty()) return;
+  WeightsWanted wanted;
+  for (const std::uint64_t number : tensors) {
+    arriving_.at(number).awaits = Arriving::Awaits::chunks;
+    wanted.tensors.push_back(describe(number));
+  }
+  post(feeder_, wanted);
+  if (cache_) start_drafts(wanted.tensors);
+}
+
+/// The assembler and the disk both read the message in place.
 void Loader::pass_on(const Chunk& chunk, Bytes bytes) {
   Arriving& tensor = arriving_.at(chunk.tensor);
   if (!tensor.assembler) {
@@ -109,25 +132,54 @@ void Loader::pass_on(const Chunk& chunk, Bytes bytes) {
         self(), chunk.tensor, Assembly(tensor.source, held.shape, held.weight)));
   }
   tensor.uncredited_bytes += chunk.data.size();
-  call<Assembler>(tensor.assembler, [chunk, message = std::make_shared<Bytes>(std::move(bytes))](
-                                        Assembler& assembler) { assembler.accept(chunk); });
+  const auto message = std::make_shared<Bytes>(std::move(bytes));
+  call<Assembler>(tensor.assembler, [chunk, message](Assembler& assembler) { assembler.accept(chunk); });
+  if (!tensor.draft) return;
+  if (!cache_->is_behind()) return cache_->append(tensor.draft, chunk.data, message);
+  cache_->discard(std::move(tensor.draft));
+  put_off(tensor.source);
+}
+
+void Loader::complete(std::uint64_t tensor) {
+  held_.at(arriving_.at(tensor).source).is_whole = true;
+  close(tensor);
+  answer_if_whole();
+}
+
+void Loader::withdraw(const Numbers& tensors) {
+  if (tensors.empty()) return;
+  post(feeder_, WeightsWanted{.withdrawn = tensors});
+  for (const std::uint64_t number : tensors) {
+    stop(arriving_.at(number).assembler);
+    close(number);
+  }
 }
 
 /// Chunks that its assembler will never report must not stay in the feeder's window.
 void Loader::close(std::uint64_t tensor) {
-  const Arriving closed = std::move(arriving_.extract(tensor).mapped());
-  Held& held = held_.at(closed.source);
-  held.number = 0;
-  if (!held.is_whole) stop(closed.assembler);
+  Arriving closed = std::move(arriving_.extract(tensor).mapped());
+  held_.at(closed.source).number = 0;
   if (closed.uncredited_bytes > 0) post(feeder_, Credit{closed.uncredited_bytes});
+  if (closed.draft) cache_->discard(std::move(closed.draft));
 }
 
 void Loader::answer_if_whole() {
   if (request_ == 0 || !arriving_.empty()) return;
   WeightsByName weights;
   for (const auto& [source, held] : held_) weights[source] = held.weight;
-  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](
-                        Node& node) { node.take_weights(request, weights); });
+  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](Node& node) {
+    node.take_weights(request, weights);
+  });
+  const Tally tally = std::exchange(tally_, {});
+  log_info(fmt::format("node {} has its weights: {:.1f} MB were sent and {:.1f} MB were in its cache", name_,
+                       static_cast<double>(tally.fetched_bytes) / 1e6,
+                       static_cast<double>(tally.restored_bytes) / 1e6));
+  start_archiver();
+}
+
+WantedTensor Loader::describe(std::uint64_t tensor) const {
+  const std::string& source = arriving_.at(tensor).source;
+  return {tensor, source, held_.at(source).shape};
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #include "models/checkpoint/checkpoint.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <set>
@@ -22,6 +23,13 @@ fs::path weights_entry(const fs::path& path) {
       "{} has no model.safetensors or model.safetensors.index.json; only safetensors weights are "
       "supported",
       path.string());
+}
+
+/// All zeros if there is no such file.
+struct stat status_of(const fs::path& file) {
+  struct stat status {};
+  stat(file.c_str(), &status);
+  return status;
 }
 
 }  // namespace
@@ -87,6 +95,14 @@ void Checkpoint::check_against(const std::vector<TensorSpec>& needed,
   }
 }
 
+void Checkpoint::check_not_truncated() const {
+  for (const File& file : files_) {
+    const struct stat status = status_of(file.path);
+    if (status.st_ino != file.inode || static_cast<std::size_t>(status.st_size) >= file.mapping.bytes().size()) continue;
+    fail("{} has changed on disk since the model was loaded; start again to use the new weights", file.path.string());
+  }
+}
+
 const StoredTensor& Checkpoint::stored(std::string_view name) const {
   const auto entry = tensors_.find(name);
   if (entry == tensors_.end()) {
@@ -96,7 +112,8 @@ const StoredTensor& Checkpoint::stored(std::string_view name) const {
 }
 
 void Checkpoint::add_file(const fs::path& file) {
-  StoredTensors added = parse_safetensors(files_.emplace_back(file).bytes(), file.string());
+  files_.push_back({MappedFile(file), file, status_of(file).st_ino});
+  StoredTensors added = parse_safetensors(files_.back().mapping.bytes(), file.string());
   tensors_.merge(added);
   if (!added.empty()) {
     const std::string& name = added.begin()->first;

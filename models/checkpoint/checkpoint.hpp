@@ -24,13 +24,22 @@ class Checkpoint {
   void check_against(const std::vector<TensorSpec>& needed,
                      bool (*may_ignore)(std::string_view name)) const;
 
+ /// Refuses a file that has been cut short since it was mapped, which it would be fatal to read.
+  void check_not_truncated() const;
+
  private:
+  struct File {
+    MappedFile mapping;
+    std::filesystem::path path;
+    /// A file that was replaced under its name is still whole.
+    std::uint64_t inode;
+  };
   const StoredTensor& stored(std::string_view name) const;
   void add_file(const std::filesystem::path& file);
   void add_indexed_files(const std::filesystem::path& index);
 
   std::filesystem::path path_;
-  std::vector<MappedFile> files_;
+  std::vector<File> files_;
   StoredTensors tensors_;
 };
 
