@@ -40,17 +40,17 @@ struct flock lock_of(std::uint64_t byte, short type) {
 /// These locks belong to the open file, so two nodes of one process exclude each other too.
 bool set_lock(const Descriptor& file, std::uint64_t byte, short type) {
   struct flock lock = lock_of(byte, type);
-  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
+  return fcntl(file.number(), F_OFD_SETLK, &lock) == 0;
 }
 
 bool is_locked_by_another(const Descriptor& file, std::uint64_t byte) {
   struct flock lock = lock_of(byte, F_WRLCK);
-  return fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  return fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 bool read_exactly(const Descriptor& file, std::span<char> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = read(file.get(), bytes.data(), bytes.size());
+    const ssize_t count = read(file.number(), bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return false;
     bytes = bytes.subspan(count);
@@ -67,7 +67,8 @@ std::uint64_t largest_file_bytes() {
 
 std::uint64_t random_writer() {
   std::random_device random;
-  return std::uniform_int_distribution<std::uint64_t>(turn_byte + 1, std::uint64_t{1} << 62)(random);
+  return std::uniform_int_distribution<std::uint64_t>(turn_byte + 1,
+                                                      std::uint64_t{1} << 62)(random);
 }
 
 }  // namespace
@@ -139,8 +140,8 @@ bool CacheFolder::restore(const std::string& digest, const WeightShape& shape,
   const fs::path path = folder_ / entry_name(digest, shape.bytes());
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  mark_used(file.get());
+  if (!file || fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  mark_used(file.number());
   // What is hashed is the very copy that the device gets, whatever happens to the file meanwhile.
   const std::size_t rows = std::min(chunk_rows(shape), shape.outputs);
   const auto buffer = std::make_unique_for_overwrite<char[]>(rows * shape.row_bytes());
@@ -177,7 +178,8 @@ void CacheFolder::join() {
   std::error_code ignored;
   fs::create_directories(folder_.parent_path(), ignored);
   if (mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST) throw_errno();
-  Descriptor file(open((folder_ / "troupe.lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  Descriptor file(
+      open((folder_ / "troupe.lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file || !set_lock(file, writer_, F_RDLCK)) throw_errno();
   lock_file_ = std::move(file);
 }
@@ -189,7 +191,8 @@ CacheFolder::Room CacheFolder::measure_room(bool may_evict) const {
   const WallTime future = std::chrono::system_clock::now() + 1min;
   for (CacheFile& file : list_cache_files(folder_)) {
     if (!file.is_this_users) continue;
-    if (file.digest.empty() && file.writer != writer_ && !is_locked_by_another(lock_file_, file.writer)) {
+    if (file.digest.empty() && file.writer != writer_ &&
+        !is_locked_by_another(lock_file_, file.writer)) {
       unlink(file.path.c_str());
       continue;
     }

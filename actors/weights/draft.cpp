@@ -11,7 +11,8 @@
 namespace troupe {
 
 void Draft::open(const std::filesystem::path& path) {
-  if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) fail_to_write();
+  if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)))
+    fail_to_write();
   path_ = path;
 }
 
@@ -27,12 +28,12 @@ void Draft::append(std::string_view bytes) {
   digester_->add(bytes);
   written_bytes_ += bytes.size();
   while (!bytes.empty()) {
-    const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+    const ssize_t count = write(file_.number(), bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) fail_to_write();
     if (count > 0) bytes.remove_prefix(count);
   }
   if (written_bytes_ < bytes_) return;
-  mark_used(file_.get());
+  mark_used(file_.number());
   file_ = Descriptor();
   const auto entry = path_.parent_path() / entry_name(digester_->digest(), bytes_);
   if (std::rename(path_.c_str(), entry.c_str()) != 0) fail_to_write();

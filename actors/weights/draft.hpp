@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "actors/weights/descriptor.hpp"
+#include "actors/transport/descriptor.hpp"
 #include "engine/chunks.hpp"
 
 namespace troupe {

@@ -6,12 +6,12 @@
 
 namespace troupe {
 
-/// Owns an open file, or the -1 of one that could not be opened.
+/// Owns a file descriptor, or none if given a negative number.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
+  Descriptor& operator=(Descriptor other) noexcept {
     std::swap(number_, other.number_);
     return *this;
   }
@@ -19,7 +19,7 @@ class Descriptor {
     if (number_ >= 0) close(number_);
   }
 
-  int get() const { return number_; }
+  int number() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 
  private:
