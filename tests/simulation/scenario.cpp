@@ -272,7 +272,9 @@ class Scenario {
     for (std::size_t host = 1; host <= shape_.nodes; ++host) {
       const MeteredDevice& device = cluster_.device(host);
       await("a node frees all when its coordinator goes", [&] { return device.bytes() == 0; });
-      if (device.most_bytes() > shape_.limit_bytes) fail("not so: a node keeps within its memory");
+      if (device.most_bytes() > shape_.limit_bytes)
+        fail("not so: a node keeps within its memory, but n{} has held {} bytes of {}", host,
+             device.most_bytes(), shape_.limit_bytes);
     }
     tally_["runs on 64 nodes"] += shape_.nodes == many_nodes ? 1 : 0;
   }
