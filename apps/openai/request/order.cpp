@@ -11,6 +11,7 @@ namespace troupe::openai {
 namespace {
 
 constexpr std::uint32_t max_choices_per_prompt = 128;
+constexpr std::size_t large_text_bytes = 64 << 10;
 
 void read_delivery(Parameters& body, Order& order) {
   order.streams = body["stream"].flag().value_or(false);
@@ -38,16 +39,20 @@ void pass_harmless(Parameters& body) {
   body["prompt_cache_options"].unsupported({"{}", R"({"mode":"implicit"})"});
 }
 
+[[noreturn]] void refuse_length(const Field& field, std::string_view size,
+                                const ServedModel& served) {
+  field.refuse(fmt::format("has {}, but the maximum context length is {} tokens, answer included; "
+                           "shorten it, or raise --context if the model allows",
+                           size, served.max_tokens),
+               "context_length_exceeded");
+}
+
 void check_prompts(const Field& field, const ServedModel& served, const Order& order) {
-  const bool answers = order.request.max_tokens > 0;
   for (const Prompt& prompt : order.prompts) {
-    if (prompt.tokens.empty()) field.refuse("is empty; give at least one token");
-    if (prompt.tokens.size() + (answers ? 1 : 0) <= served.max_tokens) continue;
-    field.refuse(
-        fmt::format("has {} tokens, but the maximum context length is {} tokens{}; "
-                    "shorten it, or raise --context if the model allows",
-                    prompt.tokens.size(), served.max_tokens, answers ? ", answer included" : ""),
-        "context_length_exceeded");
+    const std::size_t length = prompt.tokens.size();
+    if (length == 0) field.refuse("is empty; give at least one token");
+    if (length + (order.request.max_tokens > 0 ? 1 : 0) > served.max_tokens)
+      refuse_length(field, fmt::format("{} tokens", length), served);
   }
 }
 
@@ -64,6 +69,15 @@ void constrain(const Field& cause, const AnswerForm& form, const ServedModel& se
 const Tokenizer& tokenizer_for(const Field& field, const ServedModel& served) {
   if (!served.tokenizer) field.refuse("needs text, but the model has no tokenizer.json");
   return *served.tokenizer;
+}
+
+std::vector<Token> encode_prompt(const Field& field, std::string_view text,
+                                 bool adds_special_tokens, const ServedModel& served) {
+  // Prose has about four.
+  constexpr std::size_t max_bytes_per_token = 32;
+  if (text.size() > large_text_bytes + max_bytes_per_token * served.max_tokens)
+    refuse_length(field, fmt::format("{} bytes", text.size()), served);
+  return tokenizer_for(field, served).encode(text, adds_special_tokens);
 }
 
 bool read_response_format(const Field& format, AnswerForm& form) {

@@ -71,7 +71,7 @@ Field read_chat(Parameters& body, const ServedModel& served, Order& order, Answe
 
   const std::string text = render(body["messages"], variables, *served.chat_template);
   // A template writes its own special tokens.
-  order.prompts.push_back({served.tokenizer->encode(text, false)});
+  order.prompts.push_back({encode_prompt(body["messages"], text, false, served)});
   order.shape.reasoning = form.reasoning = served.format.reasoning_after(text);
   order.shape.content_is_json = form.content == AnswerForm::Content::json;
   if (constrains_calls) return body["tools"];

@@ -12,7 +12,7 @@ constexpr std::uint32_t default_max_tokens = 16;
 Prompt read_prompt(const Field& field, const ServedModel& served, bool adds_special_tokens) {
   if (field.is_list()) return {field.tokens(served.model->spec.vocabulary)};
   const std::string& text = field.text();
-  return {tokenizer_for(field, served).encode(text, adds_special_tokens), text};
+  return {encode_prompt(field, text, adds_special_tokens, served), text};
 }
 
 }  // namespace

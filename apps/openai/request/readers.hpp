@@ -13,6 +13,10 @@ constexpr std::uint32_t max_alternatives = 20;
 /// Refuses a field that needs text, if the model has no tokenizer.
 const Tokenizer& tokenizer_for(const Field& field, const ServedModel& served);
 
+/// Refuses at once a text that is far too long for the context, since tokenizing it takes seconds.
+std::vector<Token> encode_prompt(const Field& field, std::string_view text,
+                                 bool adds_special_tokens, const ServedModel& served);
+
 /// How to choose tokens, and when to end.
 void read_sampling(Parameters& body, const ServedModel& served, Order& order);
 

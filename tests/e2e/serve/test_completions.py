@@ -177,9 +177,10 @@ def test_a_required_call_keeps_to_its_schema(real, real_with_tools):
 def test_the_context_ends_an_answer_and_refuses_a_prompt(real):
     answer = real.complete([100] * 509, {"ignore_eos": True}, max_tokens=50)
     assert (answer.choices[0].finish_reason, answer.usage.total_tokens) == ("length", 512)
-    with pytest.raises(openai.BadRequestError) as refusal:
-        real.complete([100] * 512)
-    assert refusal.value.code == "context_length_exceeded"
+    for prompt, size in (([100] * 512, "512 tokens"), ("a" * 100_000, "100000 bytes")):
+        with pytest.raises(openai.BadRequestError, match=f"prompt has {size}") as refusal:
+            real.complete(prompt)
+        assert refusal.value.code == "context_length_exceeded"
 
 
 def mixed_request(index, tokenizer):

@@ -78,11 +78,14 @@ def test_an_answer_that_outlasts_the_shutdown_ends_with_an_error(start):
 
 
 def test_a_second_signal_ends_the_server_at_once(start):
-    with start("--shutdown-timeout", 600) as server, server.frozen():
-        with server.complete("1", stream=True):
-            terminate(server)
-            server.process.terminate()
-            assert server.process.wait(PATIENCE_S) == 1
+    with (
+        start("--shutdown-timeout", 600) as server,
+        server.frozen(),
+        server.complete("1", stream=True),
+    ):
+        terminate(server)
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 1
 
 
 def test_a_failure_of_the_model_ends_its_requests_and_the_server(troupe, scripted_model, tmp_path):
