@@ -12,6 +12,7 @@
 #include <memory>
 #include <mutex>
 
+#include "actors/transport/descriptor.hpp"
 #include "engine/planner.hpp"
 #include "kernels/error.hpp"
 
@@ -23,8 +24,20 @@ using Pipe = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 std::mutex workers_mutex;
 std::vector<pid_t> workers;
 
+/// A pipe from which the key can be read once. Unlike arguments, other users cannot look into it.
+Descriptor pipe_holding(const ClusterKey& key) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) fail("cannot start a node: {}", std::strerror(errno));
+  Descriptor reading(ends[0]);
+  const Descriptor writing(ends[1]);
+  const std::string text = format_key(key);
+  if (write(writing.number(), text.data(), text.size()) < 0)
+    fail("cannot start a node: {}", std::strerror(errno));
+  return reading;
+}
+
 /// Runs this program again, and returns its stdout.
-Pipe start_worker(std::vector<std::string> arguments) {
+Pipe start_worker(std::vector<std::string> arguments, const Descriptor& input) {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   arguments.insert(arguments.begin(), program);
   std::vector<char*> pointers(arguments.size() + 1);
@@ -41,6 +54,7 @@ Pipe start_worker(std::vector<std::string> arguments) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     // Its own session keeps the terminal's Ctrl-C from it, which in a chat only ends an answer.
     setsid();
+    dup2(input.number(), STDIN_FILENO);
     dup2(ends[1], STDOUT_FILENO);
     if (getppid() == parent) execv(program.c_str(), pointers.data());
     _exit(1);
@@ -61,7 +75,8 @@ Address read_address(const Pipe& output, const std::string& name) {
 
 }  // namespace
 
-LocalNodes::LocalNodes(const ModelSpec& model, const Placement& placement) try {
+LocalNodes::LocalNodes(const ModelSpec& model, const Placement& placement,
+                       const ClusterKey& key) try {
   if (placement.nodes == 0) return;
   check_node_count(model, placement.nodes);
   // Workers take the GPUs in turn, and the CPU only if there is nothing else.
@@ -78,7 +93,7 @@ LocalNodes::LocalNodes(const ModelSpec& model, const Placement& placement) try {
                                        devices[index % devices.size()],
                                        "--attached"};
     if (placement.threads != 0) arguments.push_back(fmt::format("--threads={}", placement.threads));
-    outputs.push_back(start_worker(std::move(arguments)));
+    outputs.push_back(start_worker(std::move(arguments), pipe_holding(key)));
   }
   for (const Pipe& output : outputs)
     addresses_.push_back(read_address(output, name_of(addresses_.size())));

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "actors/transport/cluster_key.hpp"
 #include "apps/options.hpp"
 #include "messages/address.hpp"
 #include "models/spec.hpp"
@@ -12,10 +13,10 @@ namespace troupe {
 constexpr std::string_view listening_prefix = "listening on ";
 
 /// The worker processes of `--nodes N`. They end with this object, and with this process however
-/// that ends. Create it on the main thread.
+/// that ends. Create it on the main thread. They read the key from stdin.
 class LocalNodes {
  public:
-  LocalNodes(const ModelSpec& model, const Placement& placement);
+  LocalNodes(const ModelSpec& model, const Placement& placement, const ClusterKey& key);
   LocalNodes(const LocalNodes&) = delete;
   ~LocalNodes() { stop_all(); }
 

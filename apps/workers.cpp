@@ -1,15 +1,18 @@
 #include "apps/workers.hpp"
 
 #include "apps/cluster_file.hpp"
+#include "apps/key_file.hpp"
 
 namespace troupe {
 
-Workers::Workers(const ModelSpec& model, const Placement& placement) : local_(model, placement) {
+Workers::Workers(const ModelSpec& model, const Placement& placement)
+    : local_(model, placement, key_) {
   for (const Address& address : local_.addresses())
     members_.push_back({LocalNodes::name_of(members_.size()), address});
   if (placement.cluster_file.empty()) return;
-  for (const NodeEntry& node : read_cluster_file(placement.cluster_file))
-    members_.push_back({node.options.name, node.address});
+  const ClusterFile cluster = read_cluster_file(placement.cluster_file);
+  key_ = read_key_file(placement.key_file.empty() ? cluster.key_file.string() : placement.key_file);
+  for (const NodeEntry& node : cluster.nodes) members_.push_back({node.options.name, node.address});
 }
 
 }  // namespace troupe

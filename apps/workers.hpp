@@ -15,7 +15,7 @@ class Workers {
   const ClusterKey& key() const { return key_; }
 
  private:
-  ClusterKey key_;
+  ClusterKey key_ = random_key();
   LocalNodes local_;
   std::vector<Member> members_;
 };

@@ -1,8 +1,9 @@
 #include "messages/address.hpp"
 
 #include <arpa/inet.h>
-#include <strings.h>
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
 
 #include "kernels/error.hpp"
@@ -10,11 +11,21 @@
 namespace troupe {
 namespace {
 
-bool is_loopback(const std::string& host) {
-  in_addr v4{};
-  in6_addr v6{};
-  return (inet_pton(AF_INET, host.c_str(), &v4) == 1 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
-         (inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
+constexpr std::size_t max_host_letters = 253;
+
+bool is_name_or_ipv4(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
+  });
+}
+
+/// With an interface after a percent sign, if it is link-local.
+bool is_ipv6(const std::string& host) {
+  const std::size_t percent = host.find('%');
+  in6_addr parsed{};
+  return host.find('\0') == std::string::npos &&
+         inet_pton(AF_INET6, host.substr(0, percent).c_str(), &parsed) == 1 &&
+         (percent == std::string::npos || is_name_or_ipv4(host.substr(percent + 1)));
 }
 
 }  // namespace
@@ -31,16 +42,17 @@ Address parse_address(std::string_view text) {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   Address address{std::string(host)};
   const auto [end, problem] = std::from_chars(port.begin(), port.end(), address.port);
-  if (problem != std::errc() || end != port.end()) {
-    fail("address \"{}\" must be HOST:PORT, such as 127.0.0.1:7001", text);
+  if (problem != std::errc() || end != port.end() || host.size() > max_host_letters ||
+      !(is_name_or_ipv4(host) || is_ipv6(address.host))) {
+    fail("address \"{}\" must be HOST:PORT, such as 10.0.0.5:7001, box:7001 or [fd00::5]:7001",
+         text);
   }
-  if (strcasecmp(address.host.c_str(), "localhost") == 0) address.host = "127.0.0.1";
-  if (!is_loopback(address.host)) {
-    fail(
-        "address \"{}\" is not on loopback. Links between nodes are not authenticated, so use "
-        "127.0.0.1",
-        text);
+  // An interface's name keeps its case.
+  for (char& letter : address.host) {
+    if (letter == '%') break;
+    letter = static_cast<char>(std::tolower(letter));
   }
+  if (address.host == "localhost") address.host = "127.0.0.1";
   return address;
 }
 

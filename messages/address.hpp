@@ -15,8 +15,10 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-/// Reads HOST:PORT, with an IPv6 host in brackets. Links are not authenticated, so it refuses any
-/// host but loopback.
+/// The host that stands for every address of this machine, IPv4 and IPv6.
+constexpr const char* every_interface = "::";
+
+/// Reads HOST:PORT. The host is a name, an IPv4 address, or an IPv6 address in brackets.
 Address parse_address(std::string_view text);
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "actors/shell/handle.hpp"
+#include "actors/transport/problems.hpp"
 #include "messages/address.hpp"
 #include "messages/messages.hpp"
 
@@ -47,11 +48,13 @@ class Role {
             const std::vector<Handle>& handles = {});
   void post(const Handle& receiver, Bytes encoded, const std::vector<Handle>& handles = {});
   void after(Duration delay, Action action);
-  /// Calls `on_down` once the actor has ended or cannot be reached.
+  /// Calls `on_down` once the actor has ended or cannot be reached, as when a message to it may
+  /// have been lost. Its handle then stays dead. An actor may be watched many times.
   void watch(const Handle& actor, Action on_down);
   /// Starts a role that ends with this one at the latest.
   Handle spawn_child(std::unique_ptr<Role> role);
-  /// Links this process to another, and replies with its node actor.
+  /// Links this process to another, and replies with its node actor. A handle that came from a
+  /// third process works only once there is such a link. See is_incompatible() for the problem.
   void connect(const Address& address, Duration timeout, const Reply& reply);
   /// Starts a shard beside a node, wherever that is. The shard ends with this actor.
   void spawn_shard(const Handle& node, Duration timeout, const Reply& reply);

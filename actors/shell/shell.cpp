@@ -1,9 +1,8 @@
-// All of CAF that Troupe uses. Its headers are slow to compile, so roles never see them.
+// Roles and systems on CAF. Its headers are slow to compile, so roles never see them.
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
 #include <caf/event_based_actor.hpp>
-#include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
 #include <caf/io/network/multiplexer.hpp>
 #include <caf/send.hpp>
@@ -11,6 +10,8 @@
 
 #include "actors/roles/shard.hpp"
 #include "actors/shell/system.hpp"
+#include "actors/transport/link_broker.hpp"
+#include "actors/transport/middleman.hpp"
 #include "kernels/error.hpp"
 
 namespace troupe {
@@ -29,10 +30,12 @@ namespace {
 constexpr const char* shard_type = "troupe.shard";
 
 std::string describe(const caf::error& error) {
-  if (error == caf::sec::cannot_connect_to_node) return "nothing accepts connections there";
-  if (error == caf::sec::request_timeout || error == caf::sec::connection_timeout)
-    return "it does not answer";
+  if (error == caf::sec::request_timeout) return "it does not answer";
   return "the connection failed (" + to_string(error) + ")";
+}
+
+caf::actor broker_of(caf::actor_system& system) {
+  return system.middleman().named_broker<LinkBroker>(caf::atom("BASP"));
 }
 
 }  // namespace
@@ -77,7 +80,7 @@ class Shell : public caf::event_based_actor {
 
   // CAF keeps an actor for as long as anyone has its handle, which must not keep its memory.
   void on_exit() override {
-    for (const auto& [actor, on_down] : watched_) demonitor(actor.actor());
+    for (const Watch& each : watched_) demonitor(each.actor.actor());
     watched_.clear();
     role_.reset();
     parent_ = nullptr;
@@ -93,10 +96,22 @@ class Shell : public caf::event_based_actor {
     }
   }
 
-  void watch(const Handle& actor, Role::Action on_down) {
+  /// Returns a number for unwatch().
+  std::uint64_t watch(const Handle& actor, Role::Action on_down) {
     if (!actor) fail("a message lacks the actor that it should name");
-    watched_.emplace_back(actor, std::move(on_down));
-    monitor(actor.actor());
+    if (!is_watched(actor)) monitor(actor.actor());
+    watched_.push_back({++watches_made_, actor, std::move(on_down)});
+    return watches_made_;
+  }
+
+  /// Returns whether the watch had yet to fire.
+  bool unwatch(std::uint64_t number) {
+    const auto entry = std::ranges::find(watched_, number, &Watch::number);
+    if (entry == watched_.end()) return false;
+    const Handle actor = entry->actor;
+    watched_.erase(entry);
+    if (!is_watched(actor)) demonitor(actor.actor());
+    return true;
   }
 
   void answer(const Role::Reply& reply, const caf::strong_actor_ptr& actor,
@@ -105,6 +120,16 @@ class Shell : public caf::event_based_actor {
   }
 
  private:
+  struct Watch {
+    std::uint64_t number;
+    Handle actor;
+    Role::Action on_down;
+  };
+
+  bool is_watched(const Handle& actor) const {
+    return std::ranges::find(watched_, actor, &Watch::actor) != watched_.end();
+  }
+
   void deliver(Bytes& bytes, const std::vector<caf::actor>& handles) {
     last_sender_ = current_sender();
     Envelope envelope{{},
@@ -120,12 +145,14 @@ class Shell : public caf::event_based_actor {
   }
 
   void notice_down(const caf::actor_addr& source) {
-    const auto entry = std::ranges::find_if(
-        watched_, [&](const auto& watched) { return watched.first.is(source.get()); });
-    if (entry == watched_.end()) return;
-    const Role::Action on_down = std::move(entry->second);
-    watched_.erase(entry);
-    guarded(on_down);
+    std::vector<Role::Action> actions;
+    watched_.remove_if([&](Watch& each) {
+      if (each.actor.is(source.get())) actions.push_back(std::move(each.on_down));
+      return each.actor.is(source.get());
+    });
+    for (const Role::Action& on_down : actions) {
+      if (!getf(is_shutting_down_flag)) guarded(on_down);
+    }
   }
 
   std::unique_ptr<Role> role_;
@@ -133,7 +160,8 @@ class Shell : public caf::event_based_actor {
   bool on_network_thread_;
   // Without it CAF would make a proxy for each message, and tell the sender's process about each.
   caf::strong_actor_ptr last_sender_;
-  std::list<std::pair<Handle, Role::Action>> watched_;
+  std::list<Watch> watched_;
+  std::uint64_t watches_made_ = 0;
 };
 
 namespace {
@@ -145,17 +173,13 @@ class ShardShell : public Shell {
 };
 
 struct Config : caf::actor_system_config {
-  explicit Config(System::Mode mode) {
-    load<caf::io::middleman>();
+  Config(System::Mode mode, const ClusterKey& key, std::chrono::milliseconds timeout) {
+    const bool is_simulated = mode == System::Mode::simulated;
+    load_middleman(*this, {timeout, mode == System::Mode::attached},
+                   is_simulated ? std::nullopt : std::optional(key));
     add_actor_type<ShardShell, const caf::actor&, const caf::actor&>(shard_type);
-    // Decoding is a copy, which extra threads would only delay.
-    set("middleman.workers", 0);
-    set("middleman.heartbeat-interval", caf::timespan(std::chrono::seconds(1)));
-    if (mode != System::Mode::attached)
-      set("middleman.connection-timeout", caf::timespan(link_timeout));
-    if (mode == System::Mode::simulated) {
+    if (is_simulated) {
       set("scheduler.policy", caf::atom("testing"));
-      set("middleman.network-backend", caf::atom("testing"));
       set("logger.inline-output", true);
       return;
     }
@@ -206,15 +230,13 @@ Handle Role::spawn_child(std::unique_ptr<Role> role) {
 
 void Role::connect(const Address& address, Duration timeout, const Reply& reply) {
   Shell* shell = shell_;
-  shell
-      ->request(shell->system().middleman().actor_handle(), timeout, caf::connect_atom_v,
-                address.host, address.port)
-      .then(
-          [=](const caf::node_id&, const caf::strong_actor_ptr& node,
-              const std::set<std::string>&) {
-            shell->answer(reply, node, "it is not a Troupe node");
-          },
-          [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
+  // The broker gives up a little earlier, as it can say more about why.
+  const BrokerCall dial{
+      [=](LinkBroker& broker) { broker.connect(address, timeout - timeout / 20); }};
+  shell->request(broker_of(shell->system()), timeout, dial)
+      .then([=](const caf::strong_actor_ptr& node,
+                const std::string& problem) { shell->answer(reply, node, problem); },
+            [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
 }
 
 void Role::spawn_shard(const Handle& node, Duration timeout, const Reply& reply) {
@@ -223,15 +245,21 @@ void Role::spawn_shard(const Handle& node, Duration timeout, const Reply& reply)
   if (node.actor().node() == shell->node()) {
     return reply(Handle(shell->system().spawn<ShardShell>(node.actor(), self().actor())), "");
   }
+  // A request to a process that has gone would wait out its timeout.
+  const std::uint64_t waiting =
+      shell->watch(node, [=] { reply({}, "it has died or been cut off"); });
   shell
       ->request(shell->system().middleman().actor_handle(), timeout, caf::spawn_atom_v,
                 node.actor().node(), std::string(shard_type),
                 caf::make_message(node.actor(), self().actor()), std::set<std::string>())
       .then(
           [=](const caf::strong_actor_ptr& shard) {
-            shell->answer(reply, shard, "it has no shards");
+            if (shell->unwatch(waiting)) return shell->answer(reply, shard, "it has no shards");
+            shell->send_exit(shard, caf::exit_reason::kill);
           },
-          [=](const caf::error& error) { shell->answer(reply, nullptr, describe(error)); });
+          [=](const caf::error& error) {
+            if (shell->unwatch(waiting)) shell->answer(reply, nullptr, describe(error));
+          });
 }
 
 void Role::stop(const Handle& actor) {
@@ -247,15 +275,14 @@ void call_role(const Handle& actor, std::function<void(Role&)> call) {
 }
 
 struct System::Parts {
-  explicit Parts(Mode mode) : config(mode) {}
-
+  Mode mode;
   Config config;
   caf::actor_system system{config};
   std::vector<Handle> roots;
 };
 
-System::System(Mode mode, const ClusterKey& /*key*/, std::chrono::milliseconds /*timeout*/)
-    : parts_(std::make_unique<Parts>(mode)) {}
+System::System(Mode mode, const ClusterKey& key, std::chrono::milliseconds timeout)
+    : parts_(new Parts{mode, {mode, key, timeout}}) {}
 
 System::~System() {
   stop_actors();
@@ -266,18 +293,22 @@ Handle System::spawn(std::unique_ptr<Role> role) {
 }
 
 std::uint16_t System::publish(const Handle& actor, const Address& address) {
-  // As middleman::publish, which waits for an actor and so cannot run in a simulation.
-  caf::io::middleman& middleman = caf().middleman();
-  auto doorman = middleman.backend().new_tcp_doorman(address.port, address.host.c_str(), true);
-  if (!doorman) {
-    fail("cannot listen on {}; the port is probably in use, so stop its user or choose another",
-         address.text());
+  const caf::actor broker = broker_of(caf());
+  caf::anon_send(broker, BrokerCall{[actor](LinkBroker& links) {
+                   links.publish(caf::actor_cast<caf::strong_actor_ptr>(actor.actor()));
+                 }});
+  if (parts_->mode == Mode::simulated) {
+    auto doorman = caf().middleman().backend().new_tcp_doorman(address.port);
+    if (!doorman) fail("the simulation offers no port {}", address.port);
+    caf::anon_send(broker,
+                   BrokerCall{[made = *doorman](LinkBroker& links) { links.add_doorman(made); }});
+    return address.port;
   }
-  const std::uint16_t port = (*doorman)->port();
-  caf::anon_send(middleman.named_broker<caf::io::basp_broker>(caf::atom("BASP")),
-                 caf::publish_atom_v, std::move(*doorman), port,
-                 caf::actor_cast<caf::strong_actor_ptr>(actor.actor()), std::set<std::string>());
-  return port;
+  const auto listening = std::make_shared<ListeningSockets>(listen_at(address));
+  caf::anon_send(broker, BrokerCall{[listening](LinkBroker& links) {
+                   links.listen(std::move(listening->sockets));
+                 }});
+  return listening->port;
 }
 
 void System::stop_actors() {

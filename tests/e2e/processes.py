@@ -1,5 +1,6 @@
 """Starts `troupe` processes that a test talks to while they run."""
 
+import hashlib
 import os
 import re
 import select
@@ -46,8 +47,19 @@ class Process(subprocess.Popen):
         return [int(self.log.until(r"pid (\d+)\n")[2]) for _ in range(count)]
 
 
+def write_key(folder):
+    """The folder's cluster key, made if there is none."""
+    path = folder / "cluster.key"
+    if not path.exists():
+        key = os.urandom(32)
+        path.touch(0o600)
+        path.write_text(f"troupe-key-v1:{key.hex()}:{hashlib.sha256(key).hexdigest()[:8]}\n")
+    return path
+
+
 def write_cluster(folder, lines_by_port):
-    """A cluster file of nodes w0, w1 and so on, each with further lines of its own."""
+    """A cluster file of nodes w0, w1 and so on, each with further lines of its own, and a key."""
+    write_key(folder)
     path = folder / "cluster.toml"
     path.write_text(
         "".join(
@@ -77,6 +89,10 @@ def is_running(pid):
         return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def resident_mb(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def free_ports(count):

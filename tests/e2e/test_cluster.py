@@ -15,12 +15,14 @@ from processes import (
     eventually,
     free_ports,
     is_running,
+    resident_mb,
     running_node,
     write_cluster,
 )
 from tiny_models import TINY_MODELS, random_tokens, tiny_checkpoint, token_ids
 
 TOKENS = token_ids(random_tokens(40))
+IMPATIENT = ("--wait-for-nodes", 2)
 ENDLESS = ("Count.", "--ignore-eos", "--nodes", 2, "--threads", 1)
 
 
@@ -34,10 +36,6 @@ def start_nodes(troupe, tmp_path):
             return cluster, nodes
 
         yield start
-
-
-def resident_mb(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def test_nodes_serve_one_model_after_another(troupe, start_nodes):
@@ -65,7 +63,7 @@ def test_nodes_open_no_model_file_and_free_all_when_the_coordinator_dies(
             files = [link.resolve() for link in Path(f"/proc/{node.pid}/fd").iterdir()]
             assert "models--" not in Path(f"/proc/{node.pid}/maps").read_text() + str(files)
             assert resident_mb(node.pid) > 150
-        busy = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
+        busy = troupe("run", smollm, "Hi", "--cluster", cluster, *IMPATIENT, check=False)
         assert b"busy with another coordinator" in busy.stderr
     eventually(lambda: all(resident_mb(node.pid) < 100 for node in nodes))
     assert troupe("run", smollm, "Hi", "--max-tokens", 2, "--cluster", cluster).stdout
@@ -94,7 +92,7 @@ def test_an_unreachable_node_is_named(troupe, smollm, tmp_path, listens):
         if listens:
             server.listen()
         cluster = write_cluster(tmp_path, {port: ""})
-        result = troupe("run", smollm, "Hi", "--cluster", cluster, check=False)
+        result = troupe("run", smollm, "Hi", "--cluster", cluster, *IMPATIENT, check=False)
     assert result.returncode == 1
     assert f"node w0 at 127.0.0.1:{port}".encode() in result.stderr
 
@@ -108,15 +106,6 @@ def test_a_misspelt_key_is_named_with_its_line(troupe, smollm, tmp_path):
         result = troupe(*command, check=False)
         assert result.returncode == 1
         assert b'line 5: unknown key "memroy"' in result.stderr
-
-
-def test_a_node_listens_on_a_free_loopback_port_only(troupe):
-    assert b"not on loopback" in troupe("node", "--listen", "0.0.0.0:0", check=False).stderr
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        address = f"127.0.0.1:{taken.getsockname()[1]}"
-        result = troupe("node", "--listen", address, check=False)
-    assert result.returncode == 1
-    assert f"cannot listen on {address}".encode() in result.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -138,12 +127,14 @@ def test_closed_standard_descriptors_do_no_harm(troupe):
 
 
 def test_a_suspended_command_goes_on(troupe, smollm):
-    with Process(troupe, "run", smollm, *ENDLESS) as run:
+    with Process(troupe, "run", smollm, *ENDLESS, "--node-timeout", 2) as run:
         run.output.until(r"\w")
         run.send_signal(signal.SIGSTOP)
-        time.sleep(12)
+        time.sleep(6)
         run.send_signal(signal.SIGCONT)
-        run.output.until(".{600}")
+        run.output.until(".{300}")
+        run.kill()
+        assert b"cut off" not in run.stderr.read() + run.log.unread
 
 
 def test_a_closed_stdout_ends_the_run(troupe, smollm):

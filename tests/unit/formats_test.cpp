@@ -11,7 +11,7 @@ namespace {
 
 std::vector<NodeEntry> read_cluster(std::string_view text) {
   const TempFolder folder;
-  return read_cluster_file(folder.write("cluster.toml", text));
+  return read_cluster_file(folder.write("cluster.toml", text)).nodes;
 }
 
 StoredTensors parse_header(const std::string& header) {
@@ -60,7 +60,7 @@ BOOST_AUTO_TEST_SUITE(cluster_file)
 BOOST_AUTO_TEST_CASE(every_example_loads) {
   std::size_t examples = 0;
   for (const auto& entry : std::filesystem::directory_iterator(TROUPE_CONFIG_FOLDER)) {
-    BOOST_TEST(read_cluster_file(entry.path()).size() >= 2);
+    BOOST_TEST(read_cluster_file(entry.path()).nodes.size() >= 2);
     ++examples;
   }
   BOOST_TEST(examples >= 2);
@@ -90,7 +90,7 @@ BOOST_AUTO_TEST_CASE(a_mistake_is_named_with_its_line) {
   CHECK_FAILS(read_cluster("[node]\nname = 'a'"), "double brackets");
   CHECK_FAILS(read_cluster("[[node]]\nname = 'a'"), "line 1: node a has no address");
   CHECK_FAILS(read_cluster("[[node]]\naddress = '0.0.0.0:1'"),
-              "line 2: address \"0.0.0.0:1\" is not on loopback");
+              "line 2: address \"0.0.0.0:1\" names no machine");
   CHECK_FAILS(read_cluster("[[node]]\naddress = '127.0.0.1:70000'"), "HOST:PORT");
   CHECK_FAILS(read_cluster(""), "no nodes");
 }
