@@ -60,6 +60,7 @@ BOOST_AUTO_TEST_SUITE(cluster_file)
 BOOST_AUTO_TEST_CASE(every_example_loads) {
   std::size_t examples = 0;
   for (const auto& entry : std::filesystem::directory_iterator(TROUPE_CONFIG_FOLDER)) {
+    if (entry.path().extension() != ".toml") continue;
     BOOST_TEST(read_cluster_file(entry.path()).nodes.size() >= 2);
     ++examples;
   }
