@@ -84,16 +84,14 @@ void attend_as(const AttentionTask& task, float* scratch) {
     };
     // Slots past the task's last token may hold another sequence's values, so none is summed.
     const std::size_t keys = slot(end_position);
-    if (start + page_tokens < end_position) {
-      // The hardware cannot guess the next page, but follows once it has been shown the start.
-      const char* next = task.kv.keys(task.pages[start / page_tokens + 1]);
-      for (std::size_t at = 0; at < 1024; at += cache_line_bytes)
-        __builtin_prefetch(next + at, 0, 2);
-    }
+    // The hardware cannot guess the next page, so each product prefetches for the one after it.
+    const std::size_t next_page =
+        start + page_tokens < end_position ? task.pages[start / page_tokens + 1] : page;
     multiply_plain<Format>({reinterpret_cast<char*>(queries.data), width * sizeof(float),
                             readable(task.kv.keys(page), size * page_tokens),
                             page_tokens * Format::column_bytes, size, scores, false},
-                           count, round_up(keys, kv_row_multiple));
+                           count, round_up(keys, kv_row_multiple), task.kv.values(page),
+                           bytes_of(task.kv.type, 1));
     for (std::size_t position = task.first_position, query = 0; query < count; ++position) {
       for (std::size_t head = 0; head < task.heads; ++head, ++query) {
         weigh_page(scores.row(query), slot(first_key(position)), slot(position + 1), softmax[query],
@@ -103,7 +101,7 @@ void attend_as(const AttentionTask& task, float* scratch) {
     multiply_plain<Format>({reinterpret_cast<char*>(scores.data), page_tokens * sizeof(float),
                             readable(task.kv.values(page), keys * width),
                             width * Format::column_bytes, keys, sums, true},
-                           count, width);
+                           count, width, task.kv.keys(next_page), bytes_of(task.kv.type, 1));
   }
 
   for (std::size_t query = 0; query < count; ++query) {

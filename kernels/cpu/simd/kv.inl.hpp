@@ -78,6 +78,7 @@ inline void rotate_keys(const KvHead& kv, std::size_t page, const float* rotary)
 inline void widen_fp8(const char* stored, std::size_t count, std::int16_t* halves) {
   const hn::CappedTag<std::int16_t, kv_row_multiple> tag;
   const hn::Rebind<std::int8_t, decltype(tag)> bytes;
+#pragma GCC unroll 4
   for (std::size_t index = 0; index < count; index += hn::Lanes(tag)) {
     // Widening spreads the sign, which the mask then clears from the exponent's top bit.
     const auto wide =

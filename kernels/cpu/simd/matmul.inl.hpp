@@ -20,9 +20,9 @@ struct Tile {
   std::size_t prefetch_advance_bytes = 0;
 };
 
-enum class Prefetch { none, own_streams, next_slice };
+enum class Prefetch { own_streams, next_slice };
 
-template <class Format, std::size_t Rows, std::size_t Vectors, Prefetch Fetch = Prefetch::none>
+template <class Format, std::size_t Rows, std::size_t Vectors, Prefetch Fetch>
 HWY_NOINLINE void multiply_tile(const Tile& tile) {
   constexpr std::size_t vector_bytes = lanes * Format::column_bytes;
   [[maybe_unused]] constexpr std::size_t step_lines =
@@ -62,7 +62,7 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
         __builtin_prefetch(weights + weights_offset(v) +
                            steps_ahead * panel_vectors * vector_bytes);
       }
-    } else if constexpr (Fetch == Prefetch::next_slice) {
+    } else {
       TROUPE_UNROLL
       for (std::size_t line = 0; line < step_lines; ++line) {
         __builtin_prefetch(prefetch, 0, 2);
@@ -194,16 +194,25 @@ void multiply(InputRows input, Panels panels, FloatRows output) {
   multiply_as<Bf16Format>(input, panels, output);
 }
 
-/// The same product for weights held as plain [step][column] rows, as KV pages are.
+/// The same product for weights held as plain [step][column] rows, as KV pages are. On the way it
+/// prefetches as many values from `next`, where each takes `next_value_bytes`.
 template <class Format>
-void multiply_plain(Tile whole, std::size_t rows, std::size_t columns) {
+void multiply_plain(Tile whole, std::size_t rows, std::size_t columns, const char* next,
+                    std::size_t next_value_bytes) {
+  const std::size_t groups = ceil_div(rows, tile_rows);
   whole.panel_stride_bytes = panel_columns * Format::column_bytes;
   whole.panel_stride_columns = panel_columns;
   for_each_row_group(whole, rows, [&](Tile tile, auto count) HWY_ATTR {
     std::size_t done = 0;
     const auto take = [&](auto vectors) HWY_ATTR {
+      constexpr std::size_t step_lines =
+          ceil_div(vectors * lanes * Format::column_bytes, cache_line_bytes);
       for (; done + vectors * lanes <= columns; done += vectors * lanes) {
-        multiply_tile<Format, count, vectors>(tile);
+        tile.prefetch = next;
+        tile.prefetch_advance_bytes =
+            ceil_div(vectors * lanes * next_value_bytes / step_lines, groups);
+        next += tile.steps * step_lines * tile.prefetch_advance_bytes;
+        multiply_tile<Format, count, vectors, Prefetch::next_slice>(tile);
         tile.weights += vectors * lanes * Format::column_bytes;
         tile.output.data += vectors * lanes;
       }
