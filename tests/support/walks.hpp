@@ -14,7 +14,7 @@ Tokenizer json_tokenizer(bool is_sentencepiece);
 /// Drives constraints as a model would.
 class Walker {
  public:
-  Walker(const Tokenizer& tokenizer, std::size_t size, std::string_view end_text);
+  Walker(const Tokenizer& given, std::size_t size, std::string_view end_text);
 
   /// Some allowed token. The further into an answer, the likelier it is to close something.
   Token choose(const TokenMask& mask, std::size_t step);
