@@ -31,6 +31,6 @@ struct Order {
 };
 
 /// Parses, renders and tokenizes a request's body, which can take long. Throws a Refusal.
-Order read_order(Endpoint endpoint, std::string_view body, const ServedModel& served);
+Order read_order(Endpoint endpoint, std::string_view text, const ServedModel& served);
 
 }  // namespace troupe::openai

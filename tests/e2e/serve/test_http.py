@@ -31,7 +31,7 @@ def assert_answer(file):
 
 @pytest.fixture(scope="module")
 def strict(start):
-    with start("--client-timeout", 1, "--max-requests", 4) as server:
+    with start("--client-timeout", 2, "--max-requests", 4) as server:
         yield server
 
 
