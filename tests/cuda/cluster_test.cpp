@@ -112,11 +112,8 @@ BOOST_AUTO_TEST_CASE(survivors_recover_their_cards_whenever_a_peer_dies) {
       // A process that is killed says nothing, and its card stops.
       cluster.network.crash(4);
       fake::break_card(3);
-      cluster.await_failure(client);
-      BOOST_TEST(mentions(client.failure, "node n4"));
-
-      cluster.nodes_in_use = 3;
-      BOOST_TEST(all_bits(cluster.serve(cluster.load(model), requests())) == expected);
+      BOOST_TEST(all_bits(cluster.finish(client, requests().size())) == expected);
+      BOOST_TEST(mentions(client.pauses, "node n4"));
     }
   }
 }
@@ -127,9 +124,9 @@ BOOST_AUTO_TEST_CASE(a_failure_names_its_node) {
     harm();
     Client& client = cluster.load(model);
     Cluster::submit(client, requests());
-    cluster.await_failure(client);
+    cluster.network.run_until([&] { return !client.failure.empty() || !client.pauses.empty(); });
     BOOST_TEST(client.answers.empty());
-    return client.failure;
+    return client.failure + client.pauses;
   };
   const auto injecting = [&](const char* function, cudaError_t error) {
     return failure_after([&] { fake::fail_call(function, 0, error); });
