@@ -27,6 +27,8 @@ double seconds_in(std::chrono::milliseconds duration) {
 void Coordinator::start() {
   feeder_ = spawn_child(std::make_unique<Feeder>(model_, self(), observer_));
   peers_.resize(options_.members.size());
+  for (Member& member : options_.members)
+    member.may_return &= std::holds_alternative<Address>(member.location);
   for (std::size_t member = 0; member < peers_.size(); ++member) reach(member);
   after(gathering_time, [this] {
     has_gathered_ = true;

@@ -33,6 +33,7 @@ void Coordinator::reach(std::size_t member) {
   connect(std::get<Address>(location), link_timeout,
           [=, this](const Handle& node, const std::string& problem) {
             if (node) return claim(member, node);
+            if (is_incompatible(problem)) return refuse(member, problem);
             Peer& peer = peers_[member];
             const bool may_return = options_.members[member].may_return;
             if (may_return) {
