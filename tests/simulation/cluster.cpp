@@ -51,10 +51,7 @@ std::string Client::route() const {
 }
 
 Cluster::Cluster(const ClusterShape& shape)
-    : nodes_in_use(shape.nodes),
-      shape_(shape),
-      network(shape.nodes + 1, shape.seed, shape.links),
-      nodes_(shape.nodes + 1) {
+    : shape_(shape), network(shape.nodes + 1, shape.seed, shape.links), nodes_(shape.nodes + 1) {
   for (std::size_t host = 1; host <= shape.nodes; ++host) start_node(host);
 }
 
@@ -85,7 +82,7 @@ void Cluster::drain(std::size_t host) {
 Client& Cluster::start(std::shared_ptr<const Model> model, std::uint32_t prefill_chunk) {
   CoordinatorOptions options{{}, shape_.workload, shape_.policy, shape_.patience};
   options.policy.prefill_chunk = prefill_chunk;
-  for (std::size_t host = 1; host <= nodes_in_use; ++host) {
+  for (std::size_t host = 1; host <= shape_.nodes; ++host) {
     options.members.push_back({name_of(host), Network::address(host), shape_.nodes_may_return});
   }
   Client& client = clients_->emplace_back();

@@ -64,9 +64,6 @@ class Cluster {
   /// That of the host's latest node.
   MeteredDevice& device(std::size_t host) { return *nodes_[host].device; }
 
-  /// How many of the nodes the next coordinator takes.
-  std::size_t nodes_in_use;
-
  private:
   struct RunningNode {
     Handle actor;
