@@ -29,7 +29,11 @@ constexpr KvType last_of(KvType /*any*/) {
 struct Sink {
   Bytes bytes;
 
-  void write(const char* data, std::size_t size) { bytes.insert(bytes.end(), data, data + size); }
+  void write(const char* data, std::size_t size) {
+    // Room for the fields that follow a blob, which would otherwise move it.
+    if (size > bytes.capacity()) bytes.reserve(bytes.size() + size + 256);
+    bytes.insert(bytes.end(), data, data + size);
+  }
 };
 
 // msgpack's own adaptors would drop surplus fields, leave missing ones unset and take any enum.
