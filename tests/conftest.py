@@ -57,9 +57,8 @@ class Troupe:
         return json.loads(self(*args, "--json", **options).stdout)
 
 
-@pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
-    """Keeps the weight caches of a test's nodes out of the user's home, and of other tests."""
+    """Keeps the weight caches of nodes out of the user's home, and out of other tests."""
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         # By default it follows XDG_CACHE_HOME too.
@@ -67,6 +66,10 @@ def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
         patch.setenv("XDG_CACHE_HOME", str(folder))
         yield
     shutil.rmtree(folder, ignore_errors=True)
+
+
+cache_of_shared_fixtures = pytest.fixture(private_cache, scope="session", autouse=True)
+cache_of_each_test = pytest.fixture(private_cache, autouse=True)
 
 
 @pytest.fixture(scope="session")

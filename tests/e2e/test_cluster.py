@@ -1,6 +1,5 @@
 """Real node processes: starting, reuse, and every way in which they can be missing or end."""
 
-import os
 import signal
 import socket
 import subprocess

@@ -8,7 +8,9 @@ from processes import PATIENCE_S, Process, free_ports, write_cluster, write_key
 
 
 def addresses_in(folder):
-    return [each["address"] for each in tomllib.loads((folder / "cluster.toml").read_text())["node"]]
+    return [
+        each["address"] for each in tomllib.loads((folder / "cluster.toml").read_text())["node"]
+    ]
 
 
 def test_what_init_writes_runs_a_model(troupe, smollm, tmp_path):
