@@ -139,10 +139,10 @@ class TestDisk final : public Runner {
  public:
   void submit(std::function<void()> job) override {
     if (is_held) return held.push_back(std::move(job));
-    clock->submit(std::move(job));
+    network->after(100us, std::move(job));
   }
 
-  Runner* clock = nullptr;
+  Network* network = nullptr;
   bool is_held = false;
   std::vector<std::function<void()>> held;
 };
@@ -218,8 +218,7 @@ Rig::Rig(std::shared_ptr<const Model> model, const NodeOptions& options, LinkMod
       device_(std::make_unique<TestDevice>()),
       disk_(std::make_unique<TestDisk>()),
       network(2, seed, links) {
-  // Host 0 computes nothing, so its runner is free to keep the disk's time.
-  disk_->clock = &network.runner(0, 100us);
+  disk_->network = &network;
   node = network.system(1).spawn(
       std::make_unique<Node>(options, *device_, network.runner(1, 2ms), disk_.get()));
   network.publish(1, node);
