@@ -94,7 +94,7 @@ def _stream(host: str, prompt: list[int], arrivals: list[float]) -> list[int]:
     tokens: list[int] = []
     for line in connection.getresponse():
         if line.startswith(b"data: {"):
-            tokens += json.loads(line[6:])["choices"][0]["token_ids"]
+            tokens += json.loads(line[6:])["choices"][0].get("token_ids", [])
             arrivals += [time.perf_counter()] * (len(tokens) - len(arrivals))
     connection.close()
     return tokens

@@ -90,10 +90,8 @@ class Host(Namespace):
 
     def throttle(self, bytes_per_s=10**10):
         """Slows what it receives and drops nothing, so that a phase lasts long enough to be hit."""
-        burst = max(8000, bytes_per_s // 1000)
-        self.switch.shell(
-            f"tc qdisc replace dev {self.port} root tbf rate {bytes_per_s}bps burst {burst} limit 64m"
-        )
+        bucket = f"rate {bytes_per_s}bps burst {max(8000, bytes_per_s // 1000)} limit 64m"
+        self.switch.shell(f"tc qdisc replace dev {self.port} root tbf {bucket}")
 
     def received_bytes(self):
         return int(Path(f"/proc/{self.pid}/net/dev").read_text().split("eth0:")[1].split()[0])
