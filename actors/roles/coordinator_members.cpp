@@ -104,10 +104,8 @@ void Coordinator::welcome(std::size_t member, NodeReport report) {
   }
   Peer& peer = peers_[member];
   peer.report = std::move(report);
-  if (has_served_) {
-    peer.backoff.rest(now());
-    review_at(peer.backoff.until());
-  }
+  if (has_served_) peer.backoff.rest(now());
+  if (peer.backoff.is_resting(now())) review_at(peer.backoff.until());
   const bool are_all_here = offers(true).size() == peers_.size();
   if (are_all_here || !patience_ends_) return review();
   review_at(now() + straggler_time);

@@ -195,6 +195,16 @@ BOOST_AUTO_TEST_CASE(a_node_that_is_missing_at_the_start_is_named) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_node_that_restarts_during_the_first_load_is_taken_back) {
+  cluster.emplace(ClusterShape{.links = {.bytes_per_s = 1e6}});
+  Client& client = cluster->start(model);
+  network().run_for(50ms);
+  network().crash(2);
+  cluster->restart(2);
+  await_route(client, "n1 n3");
+  await_route(client, "n1 n2 n3");
+}
+
 BOOST_AUTO_TEST_CASE(a_node_that_keeps_failing_backs_off_and_harms_no_request) {
   Client& client = load();
   cluster->device(2).before_batch = [](const Batch&) { fail("the device has failed"); };
