@@ -9,9 +9,6 @@ from processes import PATIENCE_S, Process, eventually, resident_mb
 
 from faults.streams import STEPS_BYTES_PER_S, Streams, request, start_decoding
 
-# A third of the small model fits in this, with its scratch, and a half does not.
-MEMORY = "8.4MB"
-
 
 def test_a_node_drains_under_load(site, undisturbed):
     first, slow, leaving = site.nodes
@@ -65,7 +62,13 @@ def test_the_server_may_start_first_and_nodes_may_join_late(site, undisturbed):
 def test_a_model_that_no_longer_fits_gets_503_after_a_wait_and_resumes(site, undisturbed):
     node = site.nodes[1]
     wait_s = 2
-    site.start("--wait-for-nodes", wait_s, node_flags=("--memory", MEMORY))
+    site.start()
+    need = max(shard["weight_bytes"] + shard["scratch_bytes"] for shard in site.status()["shards"])
+    # Room for a third of the model and a little KV.
+    limit = ("--memory", f"{need / 1e6 + 0.9}MB")
+    for program in (site.server, *site.nodes):
+        program.kill()
+    site.start("--wait-for-nodes", wait_s, node_flags=limit)
     start = time.monotonic()
     node.kill()
     eventually(lambda: site.health() == "paused")
@@ -76,7 +79,7 @@ def test_a_model_that_no_longer_fits_gets_503_after_a_wait_and_resumes(site, und
         assert node.name in text
         assert "too little memory" in text
     assert site.health() == "paused"
-    node.start("--memory", MEMORY)
+    node.start(*limit)
     site.await_service(site.nodes)
     assert Streams(site).finish() == undisturbed
 
