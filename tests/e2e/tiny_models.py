@@ -7,6 +7,7 @@ a wrong RoPE frequency or a window that is off by one moves the log-probabilitie
 import functools
 import json
 import random
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import load, save_file
 
 VOCABULARY = 301
 CONTEXT = 4096
@@ -195,6 +197,20 @@ def tiny_checkpoint(name: str) -> Path:
 
 def tiny_copy(name: str, parent: Path) -> Path:
     return Path(shutil.copytree(tiny_checkpoint(name), parent / "model"))
+
+
+def edit_weights(folder: Path, edit: Callable[[dict], dict]) -> None:
+    path = folder / "model.safetensors"
+    save_file(edit(load(path.read_bytes())), path, {"format": "pt"})
+
+
+def first_layer_of(name: str, parent: Path) -> Path:
+    folder = tiny_copy(name, parent)
+    is_later = re.compile(r"\.layers\.[1-9]").search
+    edit_weights(folder, lambda weights: {k: v for k, v in weights.items() if not is_later(k)})
+    edit_json(folder / "config.json", lambda config: config.update(num_hidden_layers=1))
+    edit_json(folder / "config.json", lambda config: config.pop("layer_types", None))
+    return folder
 
 
 def random_tokens(count: int) -> list[int]:
