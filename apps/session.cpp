@@ -51,6 +51,7 @@ Session::Session(std::shared_ptr<const Model> model, const Placement& placement,
       .workload = workload,
       .policy = {placement.prefill_chunk, placement.caches_prefixes, placement.looks_up},
       .patience = placement.patience};
+  options.policy.patience_s = std::chrono::duration<double>(placement.patience).count();
   const auto draft = placement.draft.empty() ? nullptr : load_draft(placement.draft, model_->spec);
   if (draft) options.policy.draft_cost = draft_cost(draft->spec, model_->spec);
   if (options.members.empty()) add_local_members(placement, options);
@@ -93,18 +94,26 @@ void Session::start_drafter(std::shared_ptr<const Model> draft, const Placement&
   }
   const NodeOptions local{.name = "draft"};
   const Plan plan = planned().plan;
+  // Past its own context, a draft guesses from a streaming window.
+  std::uint32_t context = std::min(plan.context, draft->spec.context);
+  const bool slides = max_tokens_ > context && context >= 3 * page_tokens;
+  if (slides) context -= context % page_tokens;
   const CoordinatorOptions options{
       .members = {{local.name, system_.spawn(std::make_unique<Node>(local, *devices_.back(),
                                                                     *runners_.back()))}},
-      .workload = {.context = std::min(plan.context, draft->spec.context),
-                   .wanted_tokens = std::uint64_t{plan.kv_pages} * page_tokens},
+      .workload = {.context = context,
+                   .wanted_tokens = std::uint64_t{plan.kv_pages} * page_tokens,
+                   .slides = slides},
       .policy = {.prefill_chunk = draft_chunk_tokens, .looks_up = false}};
   const auto observer = [this, target = scheduler_](Event event) {
     const auto pass_on = [&](SequenceId sequence, std::optional<Candidate> drafted) {
       call<Scheduler>(target, [=](Scheduler& role) { role.take_draft(sequence, drafted); });
     };
     std::visit(
-        Overloaded{[&](Output& output) { pass_on(output.sequence, output.predictions[0].chosen); },
+        Overloaded{[&](Output& output) {
+                     if (!output.predictions.empty())
+                       pass_on(output.sequence, output.predictions[0].chosen);
+                   },
                    [&](Refused& refused) { pass_on(refused.sequence, std::nullopt); },
                    [&](Ready& ready) { events_.push(ready); },
                    [&](Failure& failure) { notice(Failure{"the draft model: " + failure.text}); },

@@ -164,7 +164,9 @@ Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, W
     fail("a context of {} is longer than the model's {}", workload.context, model.context);
   }
   Splitter splitter(model, nodes, workload);
-  const std::uint32_t most = workload.context != 0 ? workload.context : model.context;
+  const std::uint32_t longest =
+      workload.promised_context != 0 ? workload.promised_context : model.context;
+  const std::uint32_t most = workload.context != 0 ? workload.context : longest;
   const std::uint32_t least = workload.context != 0 ? most : std::min(most, least_context);
   const auto fits = [&](std::uint32_t context) {
     return splitter.fill(context, any_time).has_value();
@@ -188,6 +190,7 @@ Plan split_by_speed(const ModelSpec& model, std::span<const NodeReport> nodes, W
     (plan ? enough_s : too_short_s) = stage_s;
     if (plan) best = *std::move(plan);
   }
+  best.context = std::max(best.context, workload.promised_context);
   return best;
 }
 

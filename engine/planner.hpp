@@ -27,6 +27,9 @@ struct Workload {
   bool slides = false;
   /// The share of rows that are sampled, and so pass through the head.
   double sampled_share = 0;
+  /// The context of an earlier plan. If the context is left open, this one stays in force even
+  /// where the cache can no longer hold that much.
+  std::uint32_t promised_context = 0;
 };
 
 struct ShardPlacement {

@@ -40,6 +40,8 @@ class Scheduler final : public Role {
   void receive(Envelope& envelope) override;
   void on_error(const std::string& text) override;
   void send_steps();
+  void end_draft(SequenceId sequence);
+  void watch_stranded();
   double now_s() const;
 
   std::uint64_t plan_;
@@ -50,6 +52,7 @@ class Scheduler final : public Role {
   Handle drafter_;
   Observer observer_;
   std::optional<std::string> unavailable_;
+  bool watches_stranded_ = false;
 };
 
 }  // namespace troupe

@@ -17,7 +17,7 @@ void Batcher::add(Request request) {
   const std::uint32_t limit = options_.slides ? max_sliding_tokens : options_.context;
   check(request, options_.vocabulary, limit);
   cancel(request.sequence);
-  if (running_.size() + waiting_.size() == max_sequences)
+  if (running_.size() + waiting_.size() + stranded_.size() == max_sequences)
     fail("{} requests are waiting already; try later", max_sequences);
   waiting_.emplace_back(std::move(request), limit, cache_,
                         options_.slides ? options_.context / page_tokens : 0);
@@ -29,14 +29,25 @@ void Batcher::cancel(SequenceId id) {
 
 std::vector<SequenceId> Batcher::cancel_all() {
   std::vector<SequenceId> ids;
-  for (Sequences* list : {&running_, &waiting_}) {
+  for (Sequences* list : {&running_, &waiting_, &stranded_}) {
     for (; !list->empty(); remove(list->front())) ids.push_back(list->front().request.sequence);
   }
   return ids;
 }
 
+std::vector<SequenceId> Batcher::cancel_stranded(double now_s) {
+  std::vector<SequenceId> ids;
+  for (const Sequence& sequence : stranded_) {
+    if (now_s - sequence.stranded_s.value_or(now_s) >= options_.policy.patience_s)
+      ids.push_back(sequence.request.sequence);
+  }
+  for (const SequenceId id : ids) cancel(id);
+  return ids;
+}
+
 void Batcher::restart(const BatcherOptions& options) {
   while (!running_.empty()) evict(std::prev(running_.end()));
+  waiting_.splice(waiting_.begin(), stranded_);
   for (Sequence& sequence : waiting_) sequence.flights = sequence.guesses_sent = 0;
   flights_.clear();
   options_ = options;
@@ -84,7 +95,7 @@ std::vector<Output> Batcher::complete(StepResult result, double now_s) {
 Load Batcher::load() const {
   Load load = totals_;
   load.running = running_.size();
-  load.waiting = waiting_.size();
+  load.waiting = waiting_.size() + stranded_.size();
   load.kv_pages = options_.kv_pages;
   load.kv_pages_used = cache_.used();
   load.kv_pages_cached = cache_.cached();
@@ -92,7 +103,7 @@ Load Batcher::load() const {
 }
 
 Sequence* Batcher::find(SequenceId id) {
-  for (Sequences* list : {&running_, &waiting_}) {
+  for (Sequences* list : {&running_, &waiting_, &stranded_}) {
     for (Sequence& sequence : *list) {
       if (sequence.request.sequence == id) return &sequence;
     }
@@ -107,8 +118,10 @@ void Batcher::remove(Sequence& sequence) {
       if (part.sequence == &sequence) part.sequence = nullptr;
     }
   }
-  Sequences& list = sequence.is_running ? running_ : waiting_;
-  list.erase(std::ranges::find_if(list, [&](const Sequence& each) { return &each == &sequence; }));
+  for (Sequences* list : {&running_, &waiting_, &stranded_}) {
+    if (list->remove_if([gone = &sequence](const Sequence& each) { return &each == gone; }) > 0)
+      return;
+  }
 }
 
 void Batcher::publish(Sequence& sequence) {
@@ -118,7 +131,7 @@ void Batcher::publish(Sequence& sequence) {
     sequence.pages.publish(history.first(std::min(sequence.sent, history.size())));
 }
 
-/// Takes the pages of the youngest running sequence. Its steps in flight still count.
+/// Takes the pages of a running sequence. Its steps in flight still count.
 void Batcher::evict(Sequences::iterator sequence) {
   sequence->pages.clear();
   sequence->sent = 0;
@@ -127,8 +140,15 @@ void Batcher::evict(Sequences::iterator sequence) {
   waiting_.splice(waiting_.begin(), running_, sequence);
 }
 
+bool Batcher::fits_alone(const Sequence& sequence) const {
+  const std::size_t positions = std::min(sequence.history().size(), sequence.end);
+  return options_.slides || positions <= std::size_t{options_.kv_pages} * page_tokens;
+}
+
 /// Starts requests in order of arrival, while there are pages for all that is known of them.
-void Batcher::admit() {
+void Batcher::admit(double now_s) {
+  // One that outgrows the cache has all of it by then, and so is the oldest.
+  if (!running_.empty() && !fits_alone(running_.front())) evict(running_.begin());
   const auto lacking = [](const Sequence& sequence) {
     return sequence.pages.lacking(std::min(sequence.history().size(), sequence.end));
   };
@@ -136,6 +156,12 @@ void Batcher::admit() {
   for (const Sequence& sequence : running_) promised += lacking(sequence);
   while (!waiting_.empty() && running_.size() < max_running && waiting_.front().flights == 0) {
     Sequence& sequence = waiting_.front();
+    if (!fits_alone(sequence)) {
+      sequence.stranded_s = sequence.stranded_s.value_or(now_s);
+      stranded_.splice(stranded_.end(), waiting_, waiting_.begin());
+      continue;
+    }
+    sequence.stranded_s.reset();
     const std::size_t held = sequence.pages.adopt_pages(sequence.skippable(), 0);
     // Some room to grow, so that a request is not started only to be preempted.
     const std::size_t headroom = std::min<std::size_t>(running_.size(), options_.kv_pages / 16);

@@ -26,6 +26,11 @@ class Batcher {
   /// Ends every request, and says which there were.
   std::vector<SequenceId> cancel_all();
 
+  /// Whether a request waits for a plan with a larger cache.
+  bool has_stranded() const { return !stranded_.empty(); }
+  /// Ends those that have waited out the patience, and says which they were.
+  std::vector<SequenceId> cancel_stranded(double now_s);
+
   /// Gives up the steps in flight and the cache, to go on with every request on a new plan of the
   /// same context.
   void restart(const BatcherOptions& options);
@@ -68,7 +73,8 @@ class Batcher {
   void remove(Sequence& sequence);
   void publish(Sequence& sequence);
   void evict(Sequences::iterator sequence);
-  void admit();
+  bool fits_alone(const Sequence& sequence) const;
+  void admit(double now_s);
   bool make_room(Sequence& sequence, std::size_t rows, const Step& step);
 
   std::size_t decoders() const;
@@ -79,6 +85,7 @@ class Batcher {
   std::size_t prefill_rows() const;
   double prefill_work(const Flight& flight) const;
   void take(Sequence& sequence, std::size_t rows, std::size_t guesses, Step& step, Flight& flight);
+  bool awaits_drafts() const;
   bool wants_draft(const Sequence& sequence, std::size_t step_sequences) const;
 
   BatcherOptions options_;
@@ -87,6 +94,7 @@ class Batcher {
   /// Each in order of arrival, and all that run came before all that wait.
   Sequences running_;
   Sequences waiting_;
+  Sequences stranded_;
   std::deque<Flight> flights_;
   Load totals_;
 };

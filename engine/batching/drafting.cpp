@@ -29,10 +29,7 @@ Request draft_request(const Sequence& sequence, std::span<const Guess> guesses) 
 std::vector<Request> Batcher::draft_requests() {
   using Draft = Sequence::Draft;
   // Draft tokens are asked for together, so that they share the draft model's steps.
-  if (options_.policy.draft_cost == 0 ||
-      std::ranges::count(running_, Draft::awaited, &Sequence::draft) > 0) {
-    return {};
-  }
+  if (options_.policy.draft_cost == 0 || awaits_drafts()) return {};
   const std::size_t step_sequences = ceil_div(running_.size(), depth());
   const bool guesses = decoders() == running_.size();
   std::vector<Request> requests;
@@ -64,6 +61,10 @@ void Batcher::take_draft(SequenceId id, std::optional<Candidate> drafted) {
   if (sequence->draft == Draft::awaited && sequence->flights == 0)
     sequence->guesser.add_draft(*drafted);
   sequence->draft = Draft::idle;
+}
+
+bool Batcher::awaits_drafts() const {
+  return std::ranges::count(running_, Sequence::Draft::awaited, &Sequence::draft) > 0;
 }
 
 bool Batcher::wants_draft(const Sequence& sequence, std::size_t step_sequences) const {

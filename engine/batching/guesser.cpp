@@ -15,16 +15,18 @@ constexpr std::array first_chances{0.2,  0.4, 0.55, 0.7,  0.85, 0.95, 0.2,
                                    0.35, 0.5, 0.7,  0.85, 0.95, 0.6};
 constexpr double first_tries = 6;
 constexpr double memory = 0.97;
-constexpr std::size_t max_matches_tried = 16;
+constexpr std::size_t max_matches_tried = 32;
+constexpr std::size_t least_buckets = 4096;
 
 template <class Bounds>
 std::size_t grade(const Bounds& bounds, typename Bounds::value_type value) {
   return std::ranges::upper_bound(bounds, value) - bounds.begin();
 }
 
-std::uint64_t pair_before(std::span<const Token> history, std::size_t position) {
-  return static_cast<std::uint64_t>(history[position - 2]) << 32 |
-         static_cast<std::uint32_t>(history[position - 1]);
+std::size_t hash_before(std::span<const Token> history, std::size_t position) {
+  const std::uint64_t pair = static_cast<std::uint64_t>(history[position - 2]) << 22 |
+                             static_cast<std::uint32_t>(history[position - 1]);
+  return pair * 0x9E3779B97F4A7C15 >> 32;
 }
 
 }  // namespace
@@ -37,15 +39,17 @@ Guesser::Guesser() {
 
 void Guesser::look_up(std::span<const Token> history) {
   const std::size_t size = history.size();
+  if (latest_.empty()) latest_.resize(size + least_buckets);
   while (earlier_.size() <= size) {
     const std::size_t position = earlier_.size();
-    earlier_.push_back(std::exchange(latest_[pair_before(history, position)], position));
+    earlier_.push_back(
+        std::exchange(latest_[hash_before(history, position) % latest_.size()], position));
   }
   std::size_t best = 0;
-  std::size_t best_length = 0;
+  std::size_t best_length = 1;
   for (std::size_t tried = 0, at = earlier_[size]; at != 0 && tried < max_matches_tried;
        ++tried, at = earlier_[at]) {
-    std::size_t length = 2;
+    std::size_t length = 0;
     while (length < std::min(at, match_bounds.back()) &&
            history[at - length - 1] == history[size - length - 1]) {
       ++length;

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "kernels/prediction.hpp"
@@ -58,9 +57,9 @@ class Guesser {
 
   std::vector<Guess> guesses_;
   std::array<Record, any_draft + 1> records_{};
-  /// For a pair of tokens, the latest position that follows it; for such a position, the one
+  /// For the hash of two tokens, the latest position that follows it; for such a position, the one
   /// before.
-  std::unordered_map<std::uint64_t, std::uint32_t> latest_;
+  std::vector<std::uint32_t> latest_;
   std::vector<std::uint32_t> earlier_{0, 0};
 };
 

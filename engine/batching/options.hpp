@@ -16,6 +16,8 @@ struct BatchPolicy {
   bool looks_up = true;
   /// What a step of the draft model costs beside one of the model; 0 if there is none.
   double draft_cost = 0;
+  /// How long a request that the cache is too small for waits for a larger plan.
+  double patience_s = 30;
 };
 
 struct BatcherOptions {
@@ -23,7 +25,7 @@ struct BatcherOptions {
   std::uint32_t stages = 1;
   std::uint32_t vocabulary = 0;
   std::uint32_t context = 0;
-  /// At least enough for one full context.
+  /// Enough for one full context, unless nodes have been lost.
   std::uint32_t kv_pages = 0;
   /// Whether the context, in whole pages, is a streaming window.
   bool slides = false;

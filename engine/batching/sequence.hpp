@@ -27,6 +27,8 @@ struct Sequence {
   bool is_running = false;
   /// It has lost its pages before, so what it now finds in the cache may be its own work.
   bool is_resumed = false;
+  /// Since when the whole cache has been too small for it.
+  std::optional<double> stranded_s;
   /// Its steps in flight.
   std::size_t flights = 0;
   /// The latest of them, which of its predictions is this sequence's token, and what it checks.
@@ -43,6 +45,8 @@ struct Sequence {
   std::size_t unsent() const { return std::max(std::min(history().size(), end), sent) - sent; }
   /// Whether it is past its prompt, and past any recomputation.
   bool decodes() const { return request.max_tokens > 0 && unsent() <= (answered() > 0 ? 1U : 0U); }
+  /// Whether the draft model may yet add to its guesses.
+  bool may_draft() const { return draft == Draft::idle || draft == Draft::awaited; }
   /// Whether its next step can be made while its last token is still on the device.
   bool can_run_ahead() const;
   /// How many guesses can follow its next row.

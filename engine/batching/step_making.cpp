@@ -37,7 +37,7 @@ std::optional<Step> Batcher::next_step(double now_s) {
   // token would have to wait behind it, unless it is in it.
   const bool allows_spare = options_.runs_ahead || decoders() == 0;
   if (flights_.size() >= depth() + (allows_spare ? 1 : 0)) return std::nullopt;
-  admit();
+  admit(now_s);
   Step step{options_.plan, totals_.steps};
   Flight flight{step.id, now_s, flights_.empty()};
   add_decode_rows(step, flight);
@@ -71,16 +71,18 @@ void Batcher::add_decode_rows(Step& step, Flight& flight) {
   std::vector<Prospect> prospects;
   // With a prompt waiting no row is free, and a guess is worth less than a prompt's token.
   const bool guesses = decoders() == running_.size();
+  const bool is_drafting = awaits_drafts();
   for (Sequence& sequence : running_) {
     if (ready.size() == share) break;
-    if (!sequence.decodes() || sequence.draft == Sequence::Draft::awaited) continue;
+    if (!sequence.decodes() || (is_drafting && sequence.may_draft())) continue;
     std::span<const Guess> guessed = sequence.guesser.guesses();
     if (sequence.unsent() > 0) {
       guessed = guessed.first(std::min(guessed.size(), guesses ? sequence.room_for_guesses() : 0));
     } else {
       const bool had_better_wait =
-          guesses && (options_.policy.draft_cost > 0 ||
-                      (!guessed.empty() && guessed[0].chance > promising_chance));
+          guesses &&
+          ((options_.policy.draft_cost > 0 && sequence.draft != Sequence::Draft::given_up) ||
+           (!guessed.empty() && guessed[0].chance > promising_chance));
       const bool follows_last_step = sequence.last_step + 1 == step.id;
       if (!options_.runs_ahead || !follows_last_step || !sequence.can_run_ahead() ||
           had_better_wait)
@@ -90,6 +92,8 @@ void Batcher::add_decode_rows(Step& step, Flight& flight) {
     ready.push_back(&sequence);
     prospects.push_back({guessed, row_work(sequence)});
   }
+  // A step of only some would put the sequences out of phase, and double the steps.
+  if (is_drafting && ready.size() < share) return;
   const std::vector<std::size_t> counts = guesses_to_check(prospects, options_.pace, max_step_rows);
   for (std::size_t index = 0; index < ready.size(); ++index) {
     Sequence& sequence = *ready[index];

@@ -292,6 +292,29 @@ BOOST_AUTO_TEST_CASE(lookup_saves_steps_on_text_that_repeats_and_backs_off_on_te
   BOOST_TEST(batcher.load().guessed_tokens < 300);
 }
 
+BOOST_AUTO_TEST_CASE(sequences_draft_together_though_their_tokens_come_one_by_one) {
+  BatcherOptions options = small_cluster();
+  options.pace.weights_s = 60;
+  options.policy.draft_cost = 0.02;
+  Route route(options);
+  std::vector<Request> requests;
+  for (SequenceId id = 0; id < 4; ++id) route.batcher.add(requests.emplace_back(plain(id, 9, 300)));
+  std::deque<Request> drafts;
+  do {
+    for (Request& draft : route.batcher.draft_requests()) drafts.push_back(std::move(draft));
+    route.send();
+    if (drafts.empty()) {
+      route.land();
+      continue;
+    }
+    const Token token = (3 * drafts[0].prompt.back() + 1) % Token{vocabulary};
+    route.batcher.take_draft(drafts[0].sequence, Candidate{token, 0});
+    drafts.pop_front();
+  } while (route.batcher.load().running > 0);
+  for (const Request& request : requests) route.check(request);
+  BOOST_TEST(route.batcher.load().steps < 60);
+}
+
 BOOST_AUTO_TEST_CASE(running_ahead_wastes_one_row_at_an_end_token) {
   BatcherOptions options = small_cluster();
   options.runs_ahead = true;
@@ -300,6 +323,22 @@ BOOST_AUTO_TEST_CASE(running_ahead_wastes_one_row_at_an_end_token) {
   request.end_tokens = {route.workers.expected(request)[0].chosen.token};
   BOOST_TEST(route.serve({request}) == 21);
   route.serve({route.next_turn(request, 1)});
+}
+
+BOOST_AUTO_TEST_CASE(in_a_shrunken_cache_long_requests_await_a_larger_plan_and_others_go_on) {
+  Route route(small_cluster(2));
+  const std::vector requests{plain(0, 300, 5), plain(1, 100, 90), plain(2, 200, 1)};
+  for (const Request& request : requests) route.batcher.add(request);
+  route.serve({plain(3, 50, 70)});
+  BOOST_TEST(route.batcher.load().waiting == 3);
+  BOOST_TEST(route.batcher.cancel_stranded(29).empty());
+
+  route.workers = HashingWorkers(small_cluster(4));
+  route.batcher.restart(small_cluster(4));
+  route.serve({});
+  route.check(requests[1]);
+  route.check(requests[2]);
+  BOOST_TEST(route.batcher.cancel_stranded(30) == std::vector<SequenceId>{0});
 }
 
 BOOST_AUTO_TEST_CASE(a_cancel_frees_pages_at_once) {

@@ -205,6 +205,9 @@ BOOST_AUTO_TEST_CASE(the_context_shrinks_to_fit_unless_it_was_asked_for) {
       node_with(1, footprint_of(lower(model, whole_model(model)).list).total_bytes(5))};
   BOOST_TEST(split_by_speed(model, std::vector{node_with(1)}, {}).context == 1024);
   BOOST_TEST(split_by_speed(model, nodes, {}).context == 5 * page_tokens);
+  const Plan later = split_by_speed(model, nodes, {.promised_context = 1000});
+  BOOST_TEST(later.context == 1000);
+  BOOST_TEST(later.kv_pages == 5);
   CHECK_FAILS(split_by_speed(model, nodes, {.context = 1000}), "too little memory");
   CHECK_FAILS(split_by_speed(model, nodes, {.context = 2000}), "longer than the model's 1024");
   CHECK_FAILS(split_by_speed(model, std::vector(9, node_with(1)), {}), "1 to 8 nodes");
