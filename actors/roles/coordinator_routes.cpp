@@ -176,7 +176,7 @@ void Coordinator::serve() {
                                   Scheduler& scheduler) { scheduler.resume(options, first); });
   serving_ = std::exchange(next_, std::nullopt);
   // Requests have been taken on the strength of it.
-  options_.workload.context = serving_->layout.plan.context;
+  options_.workload.promised_context = serving_->layout.plan.context;
   has_served_ = true;
   has_given_up_ = false;
   patience_ends_.reset();
