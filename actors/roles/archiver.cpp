@@ -28,7 +28,9 @@ void Archiver::receive(Envelope& envelope) {
   const std::uint64_t bytes = chunk->data.size();
   cache_.append(copy.draft, chunk->data, std::make_shared<Bytes>(std::move(envelope.bytes)),
                 [archiver = self(), bytes] {
-                  call<Archiver>(archiver, [bytes](Archiver& role) { role.post(role.feeder_, Credit{bytes}); });
+                  call<Archiver>(archiver, [bytes](Archiver& role) {
+                    role.post(role.feeder_, Credit{bytes});
+                  });
                 });
   copy.missing_bytes -= std::min(bytes, copy.missing_bytes);
   if (copy.missing_bytes == 0) finish(chunk->tensor);

@@ -37,7 +37,8 @@ Feeder::Stream& Feeder::stream_to(const Handle& loader) {
   watch(loader, [this, loader] {
     streams_.remove_if([&](const Stream& stream) { return stream.loader == loader; });
   });
-  return streams_.emplace_back(Stream{loader, {model_->checkpoint, digests_}, {model_->checkpoint, digests_}});
+  return streams_.emplace_back(
+      Stream{loader, {model_->checkpoint, digests_}, {model_->checkpoint, digests_}});
 }
 
 void Feeder::fill_window(Stream& stream) {
@@ -81,7 +82,8 @@ void Feeder::digest_slice(Stream& stream) {
     if (digests_.contains(tensor.source)) {
       reading.skip();
     } else {
-      const std::size_t bytes = std::min(usual_chunk_bytes, tensor.shape.bytes() - reading.offset());
+      const std::size_t bytes =
+          std::min(usual_chunk_bytes, tensor.shape.bytes() - reading.offset());
       reading.advance(bytes);
       stream.unanswered_bytes += bytes;
     }

@@ -9,7 +9,8 @@
 
 namespace troupe {
 
-Loader::Loader(Handle node, const NodeOptions& options, Device& device, std::shared_ptr<Runner> disk)
+Loader::Loader(Handle node, const NodeOptions& options, Device& device,
+               std::shared_ptr<Runner> disk)
     : node_(std::move(node)), name_(options.name), device_(device) {
   if (disk) cache_.emplace(options, std::move(disk));
 }
@@ -20,7 +21,8 @@ Loader::~Loader() {
   }
 }
 
-void Loader::hold(std::uint64_t request, const Handle& feeder, const std::vector<TensorSpec>& tensors) {
+void Loader::hold(std::uint64_t request, const Handle& feeder,
+                  const std::vector<TensorSpec>& tensors) {
   request_ = request;
   stop(std::exchange(archiver_, {}));
   use_feeder(feeder);
@@ -104,7 +106,8 @@ void Loader::allocate(const std::vector<TensorSpec>& tensors) {
   std::map<std::string, std::size_t> places;
   std::vector<WeightShape> shapes;
   for (const TensorSpec& spec : tensors) {
-    if (!held_.contains(spec.tensor.source) && places.emplace(spec.tensor.source, shapes.size()).second)
+    if (!held_.contains(spec.tensor.source) &&
+        places.emplace(spec.tensor.source, shapes.size()).second)
       shapes.push_back(spec.shape());
   }
   if (shapes.empty()) return;
@@ -133,7 +136,8 @@ void Loader::pass_on(const Chunk& chunk, Bytes bytes) {
   }
   tensor.uncredited_bytes += chunk.data.size();
   const auto message = std::make_shared<Bytes>(std::move(bytes));
-  call<Assembler>(tensor.assembler, [chunk, message](Assembler& assembler) { assembler.accept(chunk); });
+  call<Assembler>(tensor.assembler,
+                  [chunk, message](Assembler& assembler) { assembler.accept(chunk); });
   if (!tensor.draft) return;
   if (!cache_->is_behind()) return cache_->append(tensor.draft, chunk.data, message);
   cache_->discard(std::move(tensor.draft));
@@ -167,13 +171,13 @@ void Loader::answer_if_whole() {
   if (request_ == 0 || !arriving_.empty()) return;
   WeightsByName weights;
   for (const auto& [source, held] : held_) weights[source] = held.weight;
-  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](Node& node) {
-    node.take_weights(request, weights);
-  });
+  call<Node>(node_, [request = std::exchange(request_, 0), weights = std::move(weights)](
+                        Node& node) { node.take_weights(request, weights); });
   const Tally tally = std::exchange(tally_, {});
-  log_info(fmt::format("node {} has its weights: {:.1f} MB were sent and {:.1f} MB were in its cache", name_,
-                       static_cast<double>(tally.fetched_bytes) / 1e6,
-                       static_cast<double>(tally.restored_bytes) / 1e6));
+  log_info(
+      fmt::format("node {} has its weights: {:.1f} MB were sent and {:.1f} MB were in its cache",
+                  name_, static_cast<double>(tally.fetched_bytes) / 1e6,
+                  static_cast<double>(tally.restored_bytes) / 1e6));
   start_archiver();
 }
 

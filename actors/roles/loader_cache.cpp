@@ -1,5 +1,5 @@
-// The loader's use of the weight cache. Any tensor may have been withdrawn by the time that the disk
-// or the feeder answers.
+// The loader's use of the weight cache. Any tensor may have been withdrawn by the time that the
+// disk or the feeder answers.
 #include <algorithm>
 
 #include "actors/roles/archiver.hpp"

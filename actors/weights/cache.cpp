@@ -54,13 +54,15 @@ void WeightCache::restore(std::string digest, WeightShape shape, std::weak_ptr<W
   });
 }
 
-void WeightCache::reserve(Drafts drafts, bool may_evict, std::function<void(std::vector<bool>)> done) const {
-  runner_->submit([shared = shared_, drafts = std::move(drafts), may_evict, done = std::move(done)] {
-    shared->attempt([&] { shared->folder.reserve(drafts, may_evict); });
-    std::vector<bool> has_room;
-    for (const std::shared_ptr<Draft>& draft : drafts) has_room.push_back(draft->is_open());
-    done(std::move(has_room));
-  });
+void WeightCache::reserve(Drafts drafts, bool may_evict,
+                          std::function<void(std::vector<bool>)> done) const {
+  runner_->submit(
+      [shared = shared_, drafts = std::move(drafts), may_evict, done = std::move(done)] {
+        shared->attempt([&] { shared->folder.reserve(drafts, may_evict); });
+        std::vector<bool> has_room;
+        for (const std::shared_ptr<Draft>& draft : drafts) has_room.push_back(draft->is_open());
+        done(std::move(has_room));
+      });
 }
 
 void WeightCache::append(std::shared_ptr<Draft> draft, std::string_view bytes,

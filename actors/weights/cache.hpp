@@ -18,8 +18,8 @@ class WeightCache {
   /// Reports for each draft whether it got room.
   void reserve(Drafts drafts, bool may_evict, std::function<void(std::vector<bool>)> done) const;
   /// `bytes` lie in `holder`.
-  void append(std::shared_ptr<Draft> draft, std::string_view bytes, std::shared_ptr<const void> holder,
-              std::function<void()> done = {}) const;
+  void append(std::shared_ptr<Draft> draft, std::string_view bytes,
+              std::shared_ptr<const void> holder, std::function<void()> done = {}) const;
   /// The way to let go of a draft that may be unfinished.
   void discard(std::shared_ptr<Draft> draft) const;
 

@@ -50,7 +50,8 @@ std::string partial_name(std::uint64_t writer, std::uint64_t serial, std::uint64
 std::vector<CacheFile> list_cache_files(const fs::path& folder) {
   std::vector<CacheFile> files;
   std::error_code problem;
-  for (fs::directory_iterator item(folder, problem), end; !problem && item != end; item.increment(problem)) {
+  for (fs::directory_iterator item(folder, problem), end; !problem && item != end;
+       item.increment(problem)) {
     CacheFile file{item->path()};
     struct stat status {};
     if (!read_name(file.path.filename(), file) || lstat(file.path.c_str(), &status) != 0 ||
@@ -59,7 +60,8 @@ std::vector<CacheFile> list_cache_files(const fs::path& folder) {
     }
     file.written_bytes = status.st_size;
     file.last_use += std::chrono::duration_cast<WallTime::duration>(
-        std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec));
+        std::chrono::seconds(status.st_mtim.tv_sec) +
+        std::chrono::nanoseconds(status.st_mtim.tv_nsec));
     file.is_this_users = status.st_uid == geteuid();
     files.push_back(std::move(file));
   }

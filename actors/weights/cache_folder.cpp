@@ -114,7 +114,7 @@ struct CacheFolder::Room {
   }
 };
 
-CacheFolder::CacheFolder(fs::path folder, std::uint64_t limit_bytes)
+CacheFolder::CacheFolder(const fs::path& folder, std::uint64_t limit_bytes)
     : folder_((folder / "").parent_path()), limit_bytes_(limit_bytes), writer_(random_writer()) {}
 
 Inventory CacheFolder::survey() {

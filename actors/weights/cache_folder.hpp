@@ -13,11 +13,11 @@ using Inventory = std::map<std::uint64_t, std::set<std::string>>;
 
 using Drafts = std::vector<std::shared_ptr<Draft>>;
 
-/// One node's use of a weight cache, for one owner. Other nodes may use the folder at the same time.
-/// Its methods block, and are for one thread.
+/// One node's use of a weight cache, for one owner. Other nodes may use the folder at the same
+/// time. Its methods block, and are for one thread.
 class CacheFolder {
  public:
-  CacheFolder(std::filesystem::path folder, std::uint64_t limit_bytes);
+  CacheFolder(const std::filesystem::path& folder, std::uint64_t limit_bytes);
 
   const std::filesystem::path& path() const { return folder_; }
 
@@ -27,7 +27,8 @@ class CacheFolder {
 
   /// Reads an entry into a weight. If it is missing or damaged, the result is false and the weight
   /// holds anything. A damaged entry is removed.
-  bool restore(const std::string& digest, const WeightShape& shape, const std::weak_ptr<Weight>& weight);
+  bool restore(const std::string& digest, const WeightShape& shape,
+               const std::weak_ptr<Weight>& weight);
 
   /// Opens those drafts for which there is room. To make room it may remove the least recently used
   /// entries, but none that was used since this object was made: a shard that is larger than the

@@ -48,7 +48,10 @@ void Reading::advance(std::size_t bytes) {
   const std::string source = tensor().source;
   skip();
   if (digests_.emplace(source, digest).first->second == digest) return;
-  fail("tensor {} has changed on disk since the model was loaded; start again to use the new weights", source);
+  fail(
+      "tensor {} has changed on disk since the model was loaded; start again to use the new "
+      "weights",
+      source);
 }
 
 void Reading::skip() {

@@ -15,7 +15,8 @@ using KnownDigests = std::map<std::string, std::string>;
 /// this process small, and refuses a tensor that has changed since it was first read.
 class Reading {
  public:
-  Reading(const Checkpoint& checkpoint, KnownDigests& digests) : checkpoint_(checkpoint), digests_(digests) {}
+  Reading(const Checkpoint& checkpoint, KnownDigests& digests)
+      : checkpoint_(checkpoint), digests_(digests) {}
 
   /// Checks names and shapes, which come from the wire.
   void add(std::vector<WantedTensor> tensors);
