@@ -83,7 +83,7 @@ class Batcher {
   void add_decode_rows(Step& step, Flight& flight);
   void add_prefill_rows(Step& step, Flight& flight);
   std::size_t prefill_rows() const;
-  double prefill_work(const Flight& flight) const;
+  double prefill_work(const Flight& flight, std::size_t prompts) const;
   void take(Sequence& sequence, std::size_t rows, std::size_t guesses, Step& step, Flight& flight);
   bool awaits_drafts() const;
   bool wants_draft(const Sequence& sequence, std::size_t step_sequences) const;

@@ -9,8 +9,10 @@
 namespace troupe {
 namespace {
 
-// Beside streams, a step with prompt tokens takes at most this many times as long as one without.
-constexpr double max_slowdown = 3;
+// Beside streams, how many ordinary steps' time each waiting prompt may add to a step, and all
+// together.
+constexpr double delay_per_prompt = 2;
+constexpr double max_delay = 5;
 // With 16-bit weights a row does one FLOP per byte. Reading hides well behind 2.5 times as much,
 // and past 20 times a longer step gains nothing and keeps newcomers waiting.
 constexpr double least_chunk_reads = 2.5;
@@ -118,7 +120,7 @@ void Batcher::add_prefill_rows(Step& step, Flight& flight) {
   });
 
   std::size_t room = std::min(prefill_rows(), max_step_rows - flight.rows);
-  const double most_work = prefill_work(flight);
+  const double most_work = prefill_work(flight, prompts.size());
   bool is_full = false;
   for (Sequence* sequence : prompts) {
     if (room == 0 || is_full) break;
@@ -156,7 +158,7 @@ std::size_t Batcher::prefill_rows() const {
 }
 
 /// The most work that a step may have, prompts included.
-double Batcher::prefill_work(const Flight& flight) const {
+double Batcher::prefill_work(const Flight& flight, std::size_t prompts) const {
   const Pace& pace = options_.pace;
   double streams_work = 0;
   for (const Sequence& sequence : running_) {
@@ -165,7 +167,8 @@ double Batcher::prefill_work(const Flight& flight) const {
   if (streams_work == 0) return INFINITY;
   const double ordinary_s =
       pace.step_s(std::max(flight.work, streams_work / static_cast<double>(depth())));
-  return (max_slowdown * ordinary_s - pace.latency_s) / pace.row_s;
+  const double delay = std::min(delay_per_prompt * static_cast<double>(prompts), max_delay);
+  return ((1 + delay) * ordinary_s - pace.latency_s) / pace.row_s;
 }
 
 void Batcher::take(Sequence& sequence, std::size_t rows, std::size_t guesses, Step& step,
