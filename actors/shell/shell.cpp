@@ -40,8 +40,8 @@ caf::actor broker_of(caf::actor_system& system) {
 
 }  // namespace
 
-/// Runs one role. Between processes there is one type of message: MessagePack bytes, which CAF
-/// copies in bulk, and the handles that go with them.
+/// Runs one role. Between processes there is one type of message: MessagePack bytes, and the
+/// handles that go with them.
 class Shell : public caf::event_based_actor {
  public:
   Shell(caf::actor_config& config, std::unique_ptr<Role> role, caf::actor parent)

@@ -6,6 +6,7 @@
 #include <caf/make_actor.hpp>
 #include <cstring>
 
+#include "actors/transport/tls_scribe.hpp"
 #include "kernels/error.hpp"
 #include "messages/messages.hpp"
 
@@ -18,6 +19,19 @@ namespace basp = caf::io::basp;
 constexpr std::size_t max_frame_bytes = max_message_bytes + (1 << 20);
 // How long a handle that came from a third process waits for a link to its own.
 constexpr std::chrono::seconds unlinked_proxy_life{30};
+
+// Marks a frame whose payload is just the bytes of a message with no handles, as nearly all are.
+// CAF's serialiser would copy them at both ends.
+constexpr std::uint8_t bare_flag = 0x80;
+// A smaller message shares a TLS record with its header.
+constexpr std::size_t least_uncopied_bytes = 16 << 10;
+
+using Handles = std::vector<caf::actor>;
+
+bool can_go_bare(caf::message_id id, const caf::message& message) {
+  return id.is_async() && message.match_elements<Bytes, Handles>() &&
+         !message.get_as<Bytes>(0).empty() && message.get_as<Handles>(1).empty();
+}
 
 template <class Greeting>
 Greeting read_greeting(const std::vector<char>& frame) {
@@ -45,7 +59,7 @@ caf::behavior LinkBroker::make_behavior() {
       [this](caf::forward_atom, const caf::strong_actor_ptr& source,
              const std::vector<caf::strong_actor_ptr>& /*stages*/,
              const caf::strong_actor_ptr& receiver, caf::message_id id,
-             const caf::message& message) { forward(source, receiver, id, message); },
+             caf::message& message) { forward(source, receiver, id, message); },
       [this](BrokerCall& call) { call.function(*this); },
       [this](caf::monitor_atom, const caf::strong_actor_ptr& proxy) { announce(proxy); },
       [this](const caf::io::new_connection_msg& accepted) { start_link(accepted.handle); },
@@ -90,10 +104,15 @@ void LinkBroker::announce(const caf::strong_actor_ptr& proxy) {
 }
 
 void LinkBroker::forward(const caf::strong_actor_ptr& source, const caf::strong_actor_ptr& receiver,
-                         caf::message_id id, const caf::message& message) {
+                         caf::message_id id, caf::message& message) {
   // A message of an earlier session must not go out after those that were lost with it.
   if (proxies().get(receiver->node(), receiver->id()) == receiver) {
     if (source) system().registry().put(source->id(), source);
+    const auto link = instance.tbl().lookup_direct(receiver->node());
+    if (link && source && can_go_bare(id, message)) {
+      return send_bare(*link, source->id(), receiver->id(),
+                       std::move(message.get_mutable_as<Bytes>(0)));
+    }
     if (instance.dispatch(context(), source, {}, receiver->node(), receiver->id(), 0, id, message))
       return;
     proxies().erase(receiver->node(), receiver->id(), caf::exit_reason::remote_link_unreachable);
@@ -101,28 +120,55 @@ void LinkBroker::forward(const caf::strong_actor_ptr& source, const caf::strong_
   caf::detail::sync_request_bouncer{caf::exit_reason::remote_link_unreachable}(source, id);
 }
 
+void LinkBroker::send_bare(LinkId id, caf::actor_id source, caf::actor_id receiver, Bytes bytes) {
+  basp::header header(basp::message_type::direct_message, bare_flag, bytes.size(), 0, source,
+                      receiver);
+  basp::instance::write(context(), wr_buf(id), header);
+  if (TlsScribe* tls = links_.at(id).tls; tls != nullptr && bytes.size() >= least_uncopied_bytes) {
+    tls->queue(std::move(bytes));
+  } else {
+    write(id, bytes.size(), bytes.data());
+  }
+  flush(id);
+}
+
 void LinkBroker::call_at(Liveness::Time time, std::function<void(LinkBroker&)> function) {
   scheduled_send(this, time, BrokerCall{std::move(function)});
 }
 
-void LinkBroker::take_bytes(LinkId id, std::vector<char>& bytes) try {
+void LinkBroker::take_bytes(LinkId id, std::span<const char> delivered) try {
   Link& link = links_.at(id);
   link.liveness.hear(clock().now());
-  if (std::vector<char>* frame = link.frame.add(bytes)) {
+  while (fill_frame(link, delivered)) {
+    Bytes frame = link.frame.take();
     switch (link.awaits) {
-      case Link::Awaits::hello: take_hello(id, link, read_greeting<Hello>(*frame)); break;
-      case Link::Awaits::join: take_join(id, link, read_greeting<Join>(*frame)); break;
-      case Link::Awaits::header: take_header(id, link, *frame); break;
-      case Link::Awaits::payload: take_payload(id, link, *frame); break;
+      case Link::Awaits::hello: take_hello(id, link, read_greeting<Hello>(frame)); break;
+      case Link::Awaits::join: take_join(id, link, read_greeting<Join>(frame)); break;
+      case Link::Awaits::header: take_header(id, link, frame); break;
+      case Link::Awaits::payload: take_payload(id, link, frame); break;
     }
     if (!links_.contains(id)) return;
     static_assert(greeting_bytes == basp::header_size);
-    link.frame.expect(link.awaits == Link::Awaits::payload ? link.header.payload_len
-                                                           : basp::header_size);
+    link.frame = FrameBuffer(link.awaits == Link::Awaits::payload ? link.header.payload_len
+                                                                  : basp::header_size);
   }
   configure_read(id, caf::io::receive_policy::at_most(link.frame.missing_bytes()));
 } catch (const std::exception& error) {
   give_up(id, error.what());
+}
+
+/// Returns whether the frame is whole.
+bool LinkBroker::fill_frame(Link& link, std::span<const char>& delivered) {
+  if (link.tls != nullptr) {
+    TlsStream& stream = link.tls->stream();
+    link.frame.note_filled(stream.read(link.frame.room(stream.readable_bytes())));
+  } else {
+    const std::span<char> room = link.frame.room(delivered.size());
+    std::copy_n(delivered.begin(), room.size(), room.begin());
+    delivered = delivered.subspan(room.size());
+    link.frame.note_filled(room.size());
+  }
+  return link.frame.missing_bytes() == 0;
 }
 
 void LinkBroker::take_header(LinkId id, Link& link, std::vector<char>& frame) {
@@ -145,8 +191,16 @@ void LinkBroker::take_header(LinkId id, Link& link, std::vector<char>& frame) {
 
 void LinkBroker::take_payload(LinkId id, Link& link, std::vector<char>& frame) {
   link.awaits = Link::Awaits::header;
-  if (instance.handle(context(), id, link.header, &frame) != basp::await_header)
-    fail("it sent a malformed frame");
+  basp::header& header = link.header;
+  if (header.operation != basp::message_type::direct_message || !header.has(bare_flag)) {
+    if (instance.handle(context(), id, header, &frame) != basp::await_header)
+      fail("it sent a malformed frame");
+  } else if (const caf::strong_actor_ptr receiver = system().registry().get(header.dest_actor)) {
+    receiver->enqueue(
+        caf::make_mailbox_element(proxies().get_or_put(link.peer, header.source_actor),
+                                  caf::make_message_id(), {}, std::move(frame), Handles()),
+        context());
+  }
 }
 
 }  // namespace troupe

@@ -15,6 +15,7 @@
 namespace troupe {
 
 class LinkBroker;
+class TlsScribe;
 
 /// A message that runs a function on the broker.
 struct BrokerCall {
@@ -55,6 +56,8 @@ class LinkBroker final : public caf::io::basp_broker {
     std::string address;
     bool is_dialled;
     Liveness liveness;
+    /// None in a simulation. The broker holds it for as long as the link.
+    TlsScribe* tls;
     Awaits awaits = Awaits::hello;
     FrameBuffer frame{greeting_bytes};
     caf::io::basp::header header{};
@@ -76,9 +79,11 @@ class LinkBroker final : public caf::io::basp_broker {
   caf::strong_actor_ptr make_proxy(caf::node_id node, caf::actor_id actor) override;
   void announce(const caf::strong_actor_ptr& proxy);
   void forward(const caf::strong_actor_ptr& source, const caf::strong_actor_ptr& receiver,
-               caf::message_id id, const caf::message& message);
+               caf::message_id id, caf::message& message);
+  void send_bare(LinkId id, caf::actor_id source, caf::actor_id receiver, std::vector<char> bytes);
   void call_at(Liveness::Time time, std::function<void(LinkBroker&)> function);
-  void take_bytes(LinkId id, std::vector<char>& bytes);
+  void take_bytes(LinkId id, std::span<const char> delivered);
+  static bool fill_frame(Link& link, std::span<const char>& delivered);
   void take_header(LinkId id, Link& link, std::vector<char>& frame);
   void take_payload(LinkId id, Link& link, std::vector<char>& frame);
 

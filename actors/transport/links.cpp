@@ -42,7 +42,8 @@ caf::node_id random_node_id() {
 void LinkBroker::listen(std::vector<Descriptor> sockets) {
   doormen_.emplace_back(*tls_, std::move(sockets), [this](std::shared_ptr<TlsStream> stream) {
     caf::anon_send(this, BrokerCall{[this, stream = std::move(stream)](LinkBroker&) {
-                     const caf::io::scribe_ptr scribe = make_tls_scribe(super::backend(), stream);
+                     const caf::io::scribe_ptr scribe =
+                         caf::make_counted<TlsScribe>(super::backend(), stream);
                      add_scribe(scribe);
                      start_link(scribe->hdl());
                    }});
@@ -67,7 +68,8 @@ void LinkBroker::connect(const Address& address, Duration timeout) {
       address, timeout, [=, this](const std::shared_ptr<TlsStream>& stream, std::string problem) {
         caf::anon_send(this, BrokerCall{[=, this, problem = std::move(problem)](LinkBroker&) {
                          if (!stream) return answer_callers(text, nullptr, problem);
-                         take_dialled(text, deadline, make_tls_scribe(super::backend(), stream));
+                         take_dialled(text, deadline,
+                                      caf::make_counted<TlsScribe>(super::backend(), stream));
                        }});
       });
 }
@@ -99,8 +101,9 @@ void LinkBroker::start_link(LinkId id, const std::string& dialled_address) {
   const bool is_dialled = !dialled_address.empty();
   const std::string address =
       is_dialled ? dialled_address : Address{remote_addr(id), remote_port(id)}.text();
-  schedule_check(
-      id, links_.emplace(id, Link{address, is_dialled, {policy_, clock().now()}}).first->second);
+  const Link link{
+      address, is_dialled, {policy_, clock().now()}, dynamic_cast<TlsScribe*>(&*by_id(id))};
+  schedule_check(id, links_.emplace(id, link).first->second);
   const Hello hello{.version = protocol_version,
                     .timeout_ms = static_cast<std::uint64_t>(policy_.timeout / milliseconds(1)),
                     .process = process_of(this_node())};

@@ -20,6 +20,9 @@ constexpr std::string_view key_identity = "troupe";
 // A handshake takes under 2 kB each way, even with a post-quantum key share.
 constexpr std::size_t handshake_buffer_bytes = 4 << 10;
 constexpr std::size_t max_handshake_bytes = 16 << 10;
+// RFC 8446, 5.5 limits what AES-GCM may encrypt under one key, and OpenSSL never changes it by
+// itself. This is far below the limit, so that every load of a model takes that path.
+constexpr std::size_t max_bytes_under_key = 64 << 20;
 
 unsigned copy_key(SSL* tls, unsigned char* target, unsigned room) {
   const auto& key = static_cast<ClusterKey*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls)))->bytes;
@@ -184,12 +187,14 @@ std::size_t TlsStream::readable_bytes() const {
   return unread_.size() + SSL3_RT_MAX_PLAIN_LENGTH;
 }
 
-std::size_t TlsStream::write(std::span<const char> plain) {
+void TlsStream::write(std::span<const char> plain) {
   ERR_clear_error();
+  if ((bytes_under_key_ += plain.size()) > max_bytes_under_key) {
+    bytes_under_key_ = plain.size();
+    if (SSL_key_update(tls_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) != 1) throw Error(take_error());
+  }
   std::size_t count = 0;
-  if (SSL_write_ex(tls_.get(), plain.data(), std::min(plain.size(), batch_bytes), &count) != 1)
-    throw Error(take_error());
-  return count;
+  if (SSL_write_ex(tls_.get(), plain.data(), plain.size(), &count) != 1) throw Error(take_error());
 }
 
 bool TlsStream::send() {

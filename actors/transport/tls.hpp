@@ -29,8 +29,8 @@ class TlsStream {
  public:
   enum class Side { client, server };
 
-  /// The most that one call of receive() or write() takes on.
-  static constexpr std::size_t batch_bytes = 128 << 10;
+  /// The most that one call of receive() takes on, and a good amount to write() before a send().
+  static constexpr std::size_t batch_bytes = 288 << 10;
 
   /// The context must last until the handshake has ended.
   TlsStream(const TlsContext& context, Descriptor socket, Side side);
@@ -53,8 +53,8 @@ class TlsStream {
   /// No read() can give more than this.
   std::size_t readable_bytes() const;
 
-  /// Encrypts a batch from the front, for send(). Returns the count.
-  std::size_t write(std::span<const char> plain);
+  /// Encrypts all of it, for send().
+  void write(std::span<const char> plain);
   /// Returns whether all has gone to the socket.
   bool send();
 
@@ -69,6 +69,7 @@ class TlsStream {
   std::vector<char> outgoing_;
   std::size_t sent_bytes_ = 0;
   std::size_t handshake_bytes_ = 0;
+  std::size_t bytes_under_key_ = 0;
 };
 
 }  // namespace troupe

@@ -45,6 +45,34 @@ BOOST_AUTO_TEST_CASE(messages_of_any_size_arrive_whole_and_in_order) {
   for (const std::size_t size : sizes) BOOST_TEST((server.next_letter().text == random_text(size)));
 }
 
+BOOST_AUTO_TEST_CASE(messages_with_handles_and_without_keep_their_order) {
+  Peer client;
+  Peer server;
+  const Handle handle = client.connect(server.address());
+  const auto text_of = [](std::size_t index) {
+    return std::string(index * 3001, static_cast<char>(index));
+  };
+  for (std::size_t index = 0; index < 60; ++index)
+    client.post(handle, text_of(index), std::vector<Handle>(index % 3, handle));
+  for (std::size_t index = 0; index < 60; ++index) {
+    const Peer::Letter letter = server.next_letter();
+    BOOST_TEST((letter.text == text_of(index)));
+    BOOST_TEST(letter.handles.size() == index % 3);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_link_outlasts_changes_of_its_traffic_key) {
+  Peer client;
+  Peer server;
+  const Handle handle = client.connect(server.address());
+  const std::string text = random_text(1 << 20);
+  for (int round = 0; round < 140; ++round) {
+    client.post(handle, text);
+    BOOST_TEST((server.next_letter().text == text));
+  }
+  converse(client, handle, server);
+}
+
 BOOST_AUTO_TEST_CASE(another_key_is_named_and_spoils_no_other_link) {
   Peer server;
   Peer client;
