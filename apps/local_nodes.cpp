@@ -56,6 +56,8 @@ Pipe start_worker(std::vector<std::string> arguments, const Descriptor& input) {
     setsid();
     dup2(input.number(), STDIN_FILENO);
     dup2(ends[1], STDOUT_FILENO);
+    // Asio does not mark the connections that an HTTP server has accepted meanwhile.
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     if (getppid() == parent) execv(program.c_str(), pointers.data());
     _exit(1);
   }

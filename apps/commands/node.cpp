@@ -108,7 +108,7 @@ void execute(const NodeCommand& command) {
 
   const std::unique_ptr<Device> device =
       open_device(options.device, options.threads, options.trusts_network);
-  const std::unique_ptr<Runner> runner = make_thread_runner();
+  std::unique_ptr<Runner> runner = make_thread_runner();
   std::promise<void> drained;
   const std::future<void> end = drained.get_future();
   System system(command.is_attached ? System::Mode::attached : System::Mode::real, key,
@@ -129,6 +129,10 @@ void execute(const NodeCommand& command) {
       format_bytes(static_cast<double>(std::min(info.free_bytes, options.limit_bytes)))));
 
   end.wait();
+  // A runner's last job still sends to an actor, so the system must outlast it.
+  system.stop_actors();
+  system.await_actors();
+  runner.reset();
 }
 
 }  // namespace troupe

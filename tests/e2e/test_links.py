@@ -209,6 +209,14 @@ def test_a_client_that_trickles_is_dropped(node, port):
     node.log.until("did not finish the TLS handshake")
 
 
+def test_local_nodes_inherit_no_descriptor(troupe, smollm, tmp_path):
+    with open(tmp_path / "private", "w") as file:
+        flags = ("--nodes", 1, "--threads", 1)
+        with Process(troupe, "run", smollm, *ASK, *flags, pass_fds=[file.fileno()]) as run:
+            held = Path(f"/proc/{run.worker_pids(1)[0]}/fd").iterdir()
+            assert file.name not in map(os.path.realpath, held)
+
+
 def test_the_key_of_local_nodes_is_not_on_show(troupe, smollm):
     with Process(troupe, "run", smollm, *ASK, "--nodes", 1, "--threads", 1) as run:
         worker = Path(f"/proc/{run.worker_pids(1)[0]}")
