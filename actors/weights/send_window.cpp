@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 constexpr auto tolerated_queueing = 25ms;
 constexpr std::uint64_t least_bytes = 2 * (usual_chunk_bytes >> max_halvings);
+// Enough to keep a fast link busy while a thread at either end waits for a core or a page.
+constexpr std::uint64_t most_nearby_bytes = 16 << 20;
 constexpr std::uint64_t most_bytes = 32 << 20;
 // A long round trip raises the ceiling to what fills 4 Gbit/s.
 constexpr std::uint64_t ceiling_bytes_per_ms = 500'000;
@@ -47,7 +49,7 @@ void SendWindow::adapt(std::uint64_t bytes, Time delay) {
     size_bytes_ -= std::min(size_bytes_, bytes / 4);
   }
   const std::uint64_t ceiling = std::clamp<std::uint64_t>(round_trip_ / 1ms * ceiling_bytes_per_ms,
-                                                          credit_window_bytes, most_bytes);
+                                                          most_nearby_bytes, most_bytes);
   size_bytes_ = std::clamp(size_bytes_, least_bytes, ceiling);
 }
 

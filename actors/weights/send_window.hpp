@@ -6,11 +6,9 @@
 
 namespace troupe {
 
-/// The most bytes of chunks on their way to one node nearby. CAF has no back pressure of its own.
-constexpr std::uint64_t credit_window_bytes = 4 << 20;
-
 /// How many bytes may be on their way to a node: enough to fill the link, and so few more that
-/// other messages do not wait long behind them. It grows until chunks start to queue.
+/// other messages do not wait long behind them. It grows until chunks start to queue. CAF has no
+/// back pressure of its own.
 class SendWindow {
  public:
   using Time = std::chrono::nanoseconds;

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 const TinyShape small;
-// Its vocabulary tables take many chunks, and more than a credit window.
+// Its vocabulary tables take many chunks.
 const TinyShape wide{.hidden = 128, .vocabulary = 24000, .layers = 1};
 
 std::vector<Request> mixed_requests(std::uint32_t seed) {
@@ -79,8 +79,8 @@ BOOST_AUTO_TEST_CASE(the_credit_window_bounds_a_slow_link_and_fills_it) {
   const Client& client = cluster.load(tiny_model(wide));
   BOOST_REQUIRE_EQUAL(client.failure, "");
   const auto bytes = static_cast<double>(client.planned.plan.shards[0].weight_bytes);
-  BOOST_TEST(bytes > 2 * credit_window_bytes);
-  BOOST_TEST(cluster.network.most_bytes_in_flight(0, 1) < credit_window_bytes + (600 << 10));
+  BOOST_TEST(bytes > 8e6);
+  BOOST_TEST(cluster.network.most_bytes_in_flight(0, 1) < 1e6);
   BOOST_TEST(std::chrono::duration<double>(cluster.network.now()).count() < 1.1 * bytes / 10e6);
 }
 
