@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(troupe VERSION 0.1.0 LANGUAGES CXX)
+project(troupe VERSION 0.2.0 LANGUAGES CXX)
 
 option(TROUPE_TESTS "Build the tests and benchmarks" ON)
 option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
