@@ -28,6 +28,8 @@ _CASES: dict[str, tuple[Any, Any]] = {
     "maxLength": ({"maxLength": 250}, _PROSE),
     "pattern": ({"pattern": r"^[\w ,.]+$"}, _PROSE),
     "pattern and maxLength": ({"pattern": r"^[\w ,.]+$", "maxLength": 250}, _PROSE),
+    "words and maxLength": ({"pattern": r"^[A-Z]\w*([,.]? \w+)*\. $", "maxLength": 250}, _PROSE),
+    "counted pattern": ({"pattern": r"^[\w ,.]{1,250}$"}, _PROSE),
     "5,000 properties": (
         {"properties": {f"field_{n}": {"type": "string"} for n in range(5000)}},
         {f"field_{n}": "some text" for n in range(0, 5000, 250)},

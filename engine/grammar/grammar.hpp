@@ -23,6 +23,9 @@ struct Counts {
   std::uint32_t min = 0;
   std::uint32_t max = unlimited;
 
+  /// Whether it makes a difference to count on from `count`.
+  bool matter(std::uint32_t count) const { return max != unlimited || count < min; }
+
   auto operator<=>(const Counts&) const = default;
 };
 
@@ -60,6 +63,8 @@ struct Rule {
 
   std::vector<State> states;
   Counts counts;
+  /// It is one JSON string: it has no links, and counts characters.
+  bool is_string = false;
   /// For each m up to counts.min and each state: the fewest counted steps, but at least m, to an
   /// end.
   std::vector<std::uint32_t> fewest_steps;
@@ -80,6 +85,7 @@ class RuleWriter {
   Budget& budget() const { return budget_; }
   Rule::State& operator[](StateId state) { return rule_.states[state]; }
 
+  void mark_as_string() { rule_.is_string = true; }
   StateId add(Rule::State state = {});
   StateId end() { return add({.is_final = true}); }
   void edge(StateId from, Rule::Edge edge);

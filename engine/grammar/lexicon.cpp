@@ -53,7 +53,7 @@ TokenTrie::TokenTrie(std::vector<Token> members, std::span<const std::string> by
 }
 
 Lexicon::Lexicon(const Tokenizer& tokenizer, std::size_t size, std::span<const Token> ends)
-    : plain_up_to(max_plain_length + 1, TokenMask((size + 7) / 8)) {
+    : plain_lengths(size), plain_up_to(max_plain_length + 1, TokenMask((size + 7) / 8)) {
   std::vector<Token> all;
   std::vector<Token> others;
   for (Token token = 0; token < static_cast<Token>(size); ++token) {
@@ -65,7 +65,7 @@ Lexicon::Lexicon(const Tokenizer& tokenizer, std::size_t size, std::span<const T
     } else if (!text.empty() && text.size() <= max_token_bytes) {
       all.push_back(token);
       if (text.size() == 1) single_bytes.set(static_cast<std::uint8_t>(text[0]));
-      const std::size_t length = plain_length(text);
+      const std::size_t length = plain_lengths[token] = plain_length(text);
       if (length == 0) others.push_back(token);
       for (auto n = length; n != 0 && n <= max_plain_length; ++n) allow(plain_up_to[n], token);
     }

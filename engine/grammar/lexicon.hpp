@@ -13,6 +13,10 @@ inline void allow(TokenMask& mask, Token token) {
   mask[token / 8] |= 1 << token % 8;
 }
 
+inline void forbid(TokenMask& mask, Token token) {
+  mask[token / 8] &= ~(1 << token % 8);
+}
+
 /// Tokens by their bytes, laid out in the order of a walk that goes deep first.
 struct TokenTrie {
   struct Node {
@@ -52,6 +56,8 @@ class Lexicon {
   /// The tokens that are neither special nor end tokens, and those of them that are not plain.
   TokenTrie ordinary;
   TokenTrie not_plain;
+  /// The characters of each plain token, and 0 for any other.
+  std::vector<std::uint8_t> plain_lengths;
   /// For each n, the plain tokens of at most n characters.
   std::vector<TokenMask> plain_up_to;
 };

@@ -12,6 +12,8 @@ constexpr std::size_t max_readings = 1024;
 constexpr std::size_t max_search_cost = 200'000;
 constexpr std::size_t transition_slots = 1 << 15;
 constexpr std::size_t max_bytes = 4 << 20;
+/// Where fewer bytes may follow, as among digits, a search is short anyway.
+constexpr std::size_t broad_bytes = 16;
 
 }  // namespace
 
@@ -71,9 +73,10 @@ Matcher::StackId Matcher::intern(const Stack& stack) {
 
 std::uint32_t Matcher::count_after(const Stack& stack, StateId target, bool is_counted) const {
   const Rule& rule = grammar_[stack.rule];
+  if (stack.count == uncounted)
+    return rule.fewest_steps[target] == unlimited ? unlimited : uncounted;
   // Counting stops where it no longer matters, so that positions repeat.
-  const bool matters = rule.counts.max != unlimited || stack.count < rule.counts.min;
-  const std::uint32_t count = stack.count + (is_counted && matters ? 1 : 0);
+  const std::uint32_t count = stack.count + (is_counted && rule.counts.matter(stack.count) ? 1 : 0);
   return rule.can_end(target, count) ? count : unlimited;
 }
 
@@ -156,11 +159,40 @@ Matcher::PositionId Matcher::after(PositionId from, Token token) {
   return from;
 }
 
+template <class Visit>
+void Matcher::search(const TokenTrie& trie, PositionId from, Visit visit) {
+  // The cost ignores what is cached, so that a mask never depends on earlier answers.
+  std::size_t cost = 0;
+  positions_[from].search = ++search_;
+  std::array<PositionId, Lexicon::max_token_bytes + 1> path{from};
+  for (std::size_t i = 0; i + 1 < trie.nodes.size();) {
+    const TokenTrie::Node node = trie.nodes[i];
+    const PositionId next = step(path[node.depth], node.byte);
+    if (next == nowhere) {
+      i = node.after;
+      continue;
+    }
+    ++i;
+    for (auto t = node.first_token; t < trie.nodes[i].first_token; ++t) visit(trie.tokens[t], next);
+    path[node.depth + 1] = next;
+    Position& position = positions_[next];
+    if (position.search == search_ || i == node.after) continue;
+    if (cost > max_search_cost) {
+      i = node.after;
+    } else {
+      cost += position.cost;
+      position.search = search_;
+    }
+  }
+}
+
 const TokenMask& Matcher::allowed(PositionId from) {
   if (!positions_[from].mask.empty()) return positions_[from].mask;
   const std::size_t room = plain_room(from);
-  TokenMask mask = lexicon_.plain_up_to[room];
-  search(room > 0 ? lexicon_.not_plain : lexicon_.ordinary, from, mask);
+  const bool is_counted = room == 0 && is_in_counted_text(from);
+  TokenMask mask = is_counted ? plain_in_counted_text(from) : lexicon_.plain_up_to[room];
+  search(room > 0 || is_counted ? lexicon_.not_plain : lexicon_.ordinary, from,
+         [&](Token token, PositionId) { allow(mask, token); });
   for (const Token marker : lexicon_.markers) {
     if (after(from, marker) != nowhere) allow(mask, marker);
   }
@@ -187,30 +219,49 @@ std::size_t Matcher::plain_room(PositionId from) const {
   return is_all_free ? room : 0;
 }
 
-void Matcher::search(const TokenTrie& trie, PositionId from, TokenMask& mask) {
-  // The cost ignores what is cached, so that a mask never depends on earlier answers.
-  std::size_t cost = 0;
-  positions_[from].search = ++search_;
-  std::array<PositionId, Lexicon::max_token_bytes + 1> path{from};
-  for (std::size_t i = 0; i + 1 < trie.nodes.size();) {
-    const TokenTrie::Node node = trie.nodes[i];
-    const PositionId next = step(path[node.depth], node.byte);
-    if (next == nowhere) {
-      i = node.after;
-      continue;
-    }
-    ++i;
-    for (auto t = node.first_token; t < trie.nodes[i].first_token; ++t) allow(mask, trie.tokens[t]);
-    path[node.depth + 1] = next;
-    Position& position = positions_[next];
-    if (position.search == search_ || i == node.after) continue;
-    if (cost > max_search_cost) {
-      i = node.after;
-    } else {
-      cost += position.cost;
-      position.search = search_;
-    }
+bool Matcher::is_in_counted_text(PositionId from) const {
+  bool length_matters = false;
+  for (const StackId id : *positions_[from].stacks) {
+    const Rule& rule = grammar_[stacks_[id].rule];
+    if (id == empty || !rule.is_string) return false;
+    length_matters |= rule.counts.matter(stacks_[id].count);
   }
+  return length_matters && positions_[from].next_bytes.count() >= broad_bytes;
+}
+
+const Matcher::PlainTokens& Matcher::plain_tokens(PositionId from) {
+  Stacks stacks = *positions_[from].stacks;
+  for (StackId& id : stacks)
+    id = intern({stacks_[id].rule, stacks_[id].state, uncounted, stacks_[id].below});
+  from = position_of(std::move(stacks));
+  const auto [found, is_new] = plain_tokens_.try_emplace(from);
+  PlainTokens& plain = found->second;
+  if (!is_new) return plain;
+
+  plain.all = lexicon_.plain_up_to[0];
+  std::unordered_map<std::uint64_t, std::vector<Token>> groups;
+  search(lexicon_.ordinary, from, [&](Token token, PositionId next) {
+    const std::uint8_t length = lexicon_.plain_lengths[token];
+    if (length == 0) return;
+    allow(plain.all, token);
+    groups[std::uint64_t{next} << 8 | length].push_back(token);
+  });
+  bytes_used_ += plain.all.size();
+  for (auto& [key, tokens] : groups) {
+    bytes_used_ += tokens.capacity() * sizeof(Token);
+    plain.groups.push_back(std::move(tokens));
+  }
+  return plain;
+}
+
+TokenMask Matcher::plain_in_counted_text(PositionId from) {
+  const PlainTokens& plain = plain_tokens(from);
+  TokenMask mask = plain.all;
+  for (const std::vector<Token>& group : plain.groups) {
+    if (after(from, group.front()) != nowhere) continue;
+    for (const Token token : group) forbid(mask, token);
+  }
+  return mask;
 }
 
 }  // namespace troupe::grammar

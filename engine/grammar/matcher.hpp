@@ -33,6 +33,8 @@ class Matcher {
   static constexpr StackId empty = 0;
   /// The position after a byte that is not allowed.
   static constexpr PositionId nowhere = 0;
+  /// The count of a stack that is read without regard to its rule's limits.
+  static constexpr std::uint32_t uncounted = unlimited - 1;
 
   struct Stack {
     RuleId rule;
@@ -58,6 +60,13 @@ class Matcher {
     PositionId target = nowhere;
   };
 
+  /// The plain tokens that may follow a position in a string, if its length is no object.
+  struct PlainTokens {
+    TokenMask all;
+    /// Those of a group have one length and lead to one position, so one speaks for all.
+    std::vector<std::vector<Token>> groups;
+  };
+
   StackId intern(const Stack& stack);
   /// The count after a step, or `unlimited` if the rule could not end from there.
   std::uint32_t count_after(const Stack& stack, StateId target, bool is_counted) const;
@@ -68,7 +77,14 @@ class Matcher {
   PositionId first_step(PositionId from, std::uint8_t byte);
   /// How many plain characters may follow, if that is all there is to know about plain tokens.
   std::size_t plain_room(PositionId from) const;
-  void search(const TokenTrie& trie, PositionId from, TokenMask& mask);
+  /// Whether a position is in a string that takes many characters, and whose length matters. Each
+  /// token then leads to a new position, and a search from each would cover most of the vocabulary.
+  bool is_in_counted_text(PositionId from) const;
+  const PlainTokens& plain_tokens(PositionId from);
+  TokenMask plain_in_counted_text(PositionId from);
+  /// Calls `visit(token, position after it)` for the trie's tokens that may follow.
+  template <class Visit>
+  void search(const TokenTrie& trie, PositionId from, Visit visit);
 
   const Grammar& grammar_;
   const Lexicon& lexicon_;
@@ -79,6 +95,8 @@ class Matcher {
   std::uint32_t meeting_ = 0;
   std::vector<Position> positions_;
   std::map<Stacks, PositionId> position_ids_;
+  /// By uncounted position.
+  std::unordered_map<PositionId, PlainTokens> plain_tokens_;
   /// Each transition has one slot, which others may take from it.
   std::vector<Transition> transitions_;
   std::uint32_t search_ = 0;

@@ -136,6 +136,7 @@ void spell_bare(const Language& language, RuleWriter& rule) {
 
 void spell_quoted(const Language& language, RuleWriter& rule) {
   const std::vector<Arcs> placed = place(language, 1);
+  rule.mark_as_string();
   rule.edge(0, {'"', '"', 1});
   for (std::uint32_t i = 0; i < placed.size(); ++i) rule.add({.is_free_text = language.is_free(i)});
   const StateId end = rule.end();

@@ -61,10 +61,14 @@ BOOST_AUTO_TEST_CASE(masks_equal_trying_every_token) {
   for (const bool is_sentencepiece : {false, true}) {
     Fixture model(is_sentencepiece);
     const grammar::Lexicon lexicon(model.tokenizer, model_size, {&model.end, 1});
-    for (const char* text :
-         {"true", R"({"items": {"type": "string", "minLength": 2, "maxLength": 34}})",
-          R"({"anyOf": [{"maxLength": 2}, {"pattern": "^a+$"}, {"pattern": "b"}]})",
-          R"({"properties": {"ab": {"maximum": 12}}, "additionalProperties": true})"}) {
+    for (
+        const char* text :
+        {"true", R"({"items": {"type": "string", "minLength": 2, "maxLength": 34}})",
+         R"({"anyOf": [{"maxLength": 2}, {"pattern": "^a+$"}, {"pattern": "b"}]})",
+         R"({"items": {"pattern": "^[^b]*(b[a-z ]{2}|c)$", "minLength": 4, "maxLength": 9}})",
+         R"({"anyOf": [{"pattern": "^\\w+$", "maxLength": 35}, {"pattern": "^([^0]{3})*$", "minLength": 7},
+                        {"maxLength": 3}]})",
+         R"({"properties": {"ab": {"maximum": 12}}, "additionalProperties": true})"}) {
       const auto schema = OrderedJson::parse(text);
       const auto rules = grammar::answer_grammar({.json = {&schema}}, lexicon.single_bytes);
       grammar::Matcher matcher(rules, lexicon);
