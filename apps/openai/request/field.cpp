@@ -36,8 +36,10 @@ Field Field::operator[](std::string_view key) const {
   return {member, fmt::format("{}{}{:.100}", path_, path_.empty() ? "" : ".", key)};
 }
 
-const OrderedJson* Field::object() const {
-  if (value_ != nullptr) expect(value_->is_object(), "an object");
+const OrderedJson* Field::object(std::size_t most_keys) const {
+  if (value_ == nullptr) return nullptr;
+  expect(value_->is_object(), "an object");
+  if (value_->size() > most_keys) refuse(fmt::format("has more than {} keys", most_keys));
   return value_;
 }
 

@@ -20,7 +20,7 @@ class Field {
 
   /// These take absence for emptiness.
   Field operator[](std::string_view key) const;
-  const OrderedJson* object() const;
+  const OrderedJson* object(std::size_t most_keys = SIZE_MAX) const;
   std::vector<Field> items(std::size_t most) const;
   std::vector<Token> tokens(std::uint32_t vocabulary) const;
 

@@ -11,6 +11,8 @@ namespace troupe::openai {
 namespace {
 
 constexpr std::uint32_t max_choices_per_prompt = 128;
+// Each choice holds its own copy, and in a streaming window no context limits its length.
+constexpr std::size_t max_prompt_tokens_in_all = 1 << 24;
 constexpr std::size_t large_text_bytes = 64 << 10;
 
 void read_delivery(Parameters& body, Order& order) {
@@ -48,11 +50,17 @@ void pass_harmless(Parameters& body) {
 }
 
 void check_prompts(const Field& field, const ServedModel& served, const Order& order) {
+  std::size_t in_all = 0;
   for (const Prompt& prompt : order.prompts) {
     const std::size_t length = prompt.tokens.size();
+    in_all += length * order.choices_per_prompt;
     if (length == 0) field.refuse("is empty; give at least one token");
     if (length + (order.request.max_tokens > 0 ? 1 : 0) > served.max_tokens)
       refuse_length(field, fmt::format("{} tokens", length), served);
+  }
+  if (in_all > max_prompt_tokens_in_all) {
+    field.refuse(fmt::format("and n come to more than {} tokens; ask for fewer choices at a time",
+                             max_prompt_tokens_in_all));
   }
 }
 

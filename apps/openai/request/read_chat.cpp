@@ -41,8 +41,11 @@ void read_effort(const Field& field, const ServedModel& served, OrderedJson& var
 }
 
 OrderedJson read_variables(Parameters& body, const ServedModel& served) {
+  // A template looks through them all for each name.
+  constexpr std::size_t max_variables = 256;
   const Field given = body["chat_template_kwargs"];
-  OrderedJson variables = given.object() == nullptr ? OrderedJson::object() : given.value();
+  OrderedJson variables =
+      given.object(max_variables) == nullptr ? OrderedJson::object() : given.value();
   given["messages"].unsupported();
   given["tools"].unsupported();
   read_effort(body["reasoning_effort"], served, variables);

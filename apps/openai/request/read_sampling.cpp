@@ -13,6 +13,8 @@ constexpr std::size_t max_stops = 64;
 constexpr std::size_t max_phrase_bytes = 256;
 constexpr std::size_t max_bad_words = 2048;
 constexpr std::size_t max_stop_tokens = 1024;
+// They go with every row of a step, whose message must stay within its limit.
+constexpr std::size_t max_biases = 32768;
 
 const std::string& phrase(const Field& field) {
   if (field.text().empty()) field.refuse("is empty; leave it out");
@@ -37,7 +39,7 @@ Sampling read_draw(Parameters& body, Sampling sampling) {
 
 std::vector<Bias> read_biases(const Field& field, std::uint32_t vocabulary) {
   std::vector<Bias> biases;
-  if (field.object() == nullptr) return biases;
+  if (field.object(max_biases) == nullptr) return biases;
   for (const auto& [key, value] : field.value().get_ref<const OrderedJson::object_t&>()) {
     std::uint32_t token = 0;
     const auto [end, problem] = std::from_chars(key.data(), key.data() + key.size(), token);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "apps/openai/request/readers.hpp"
 
@@ -28,6 +29,8 @@ auto find(const std::vector<Tool>& tools, const std::string& name) {
 }
 
 std::vector<Tool> read_offer(const Field& list) {
+  // As at OpenAI, a function without parameters takes no arguments.
+  static const OrderedJson no_arguments{{"additionalProperties", false}};
   std::vector<Tool> tools;
   for (const Field& item : list.items(max_tools)) {
     const Field function = function_of(item);
@@ -36,7 +39,7 @@ std::vector<Tool> read_offer(const Field& list) {
       function["name"].refuse("must be 1 to 128 letters, digits or any of _-.:/");
     if (find(tools, name) != tools.end()) function["name"].refuse("is given twice");
     const Field parameters = function["parameters"];
-    tools.push_back({{name, {parameters.object(), parameters.path()}},
+    tools.push_back({{name, {parameters ? parameters.object() : &no_arguments, parameters.path()}},
                      function["strict"].flag().value_or(false)});
   }
   return tools;

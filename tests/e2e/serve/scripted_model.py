@@ -51,11 +51,16 @@ def _cut(line, pieces):
     return range(first, len(pieces))
 
 
-def write_scripted_model(folder):
-    pieces = [bytes([byte]) for byte in range(256)] + [b"<|im_start|>", b"<|im_end|>"]
+def write_scripted_model(folder, lines=LINES, marker=None, ballast=16):
+    """A line may start with the special token `marker`. More `ballast` only costs more."""
+    specials = ["<|im_start|>", "<|im_end|>", *filter(None, [marker])]
+    pieces = [bytes([byte]) for byte in range(256)] + [name.encode() for name in specials]
     following = list(range(WIDTH))
-    for cue, line in LINES.items():
-        tokens = line.encode() if line == BYTEWISE else _cut(line, pieces)
+    for cue, line in lines.items():
+        if marker and line.startswith(marker):
+            tokens = [END + 1, *_cut(line.removeprefix(marker), pieces)]
+        else:
+            tokens = line.encode() if line == BYTEWISE else _cut(line, pieces)
         for token, successor in pairwise([ord(cue), *tokens, END]):
             following[token] = successor
 
@@ -63,7 +68,7 @@ def write_scripted_model(folder):
     tokenizer = Tokenizer(models.BPE(vocabulary, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    tokenizer.add_special_tokens(specials)
     tokenizer.save(str(folder / "tokenizer.json"))
     shutil.copy(TEMPLATE, folder / "chat_template.jinja")
 
@@ -75,10 +80,10 @@ def write_scripted_model(folder):
         "model.layers.0.input_layernorm": ones,
         "model.layers.0.post_attention_layernorm": ones,
     }
-    for name in ("self_attn.q", "self_attn.k", "self_attn.v", "mlp.gate", "mlp.up"):
-        weights[f"model.layers.0.{name}_proj"] = numpy.zeros((16, WIDTH), "f4")
-    for name in ("self_attn.o", "mlp.down"):
-        weights[f"model.layers.0.{name}_proj"] = numpy.zeros((WIDTH, 16), "f4")
+    shapes = {f"self_attn.{name}": (16, WIDTH) for name in "qkv"} | {"self_attn.o": (WIDTH, 16)}
+    shapes |= {"mlp.gate": (ballast, WIDTH), "mlp.up": (ballast, WIDTH)}
+    for name, shape in (shapes | {"mlp.down": (WIDTH, ballast)}).items():
+        weights[f"model.layers.0.{name}_proj"] = numpy.zeros(shape, "f4")
     save_file(
         {f"{name}.weight": numpy.ascontiguousarray(array) for name, array in weights.items()},
         folder / "model.safetensors",
@@ -88,7 +93,7 @@ def write_scripted_model(folder):
         "architectures": ["LlamaForCausalLM"],
         "vocab_size": WIDTH,
         "hidden_size": WIDTH,
-        "intermediate_size": 16,
+        "intermediate_size": ballast,
         "head_dim": 16,
         "num_hidden_layers": 1,
         "num_attention_heads": 1,

@@ -39,6 +39,7 @@ REFUSED = [
     (CHAT, {"response_format": {"type": "yaml"}}, "response_format.type"),
     (CHAT, {"response_format": BAD_SCHEMA}, "response_format"),
     (CHAT, {"response_format": {"type": "json_object"}, "ignore_eos": True}, "ignore_eos"),
+    (CHAT, {"chat_template_kwargs": dict.fromkeys(range(257), 1)}, "chat_template_kwargs"),
     (TEXT, {"prompt": ""}, "prompt"),
     (TEXT, {"prompt": [1, 320]}, "prompt"),
     (TEXT, {"prompt": [[1], [-1]]}, "prompt[1]"),
@@ -67,6 +68,11 @@ def test_a_refusal_names_its_parameter(scripted, path, change, parameter):
     assert (response.status, error["type"]) == (400, "invalid_request_error")
     assert error["param"] == parameter
     assert parameter in error["message"]
+
+
+def test_a_bias_for_every_token_is_refused(real):
+    with pytest.raises(openai.BadRequestError, match="logit_bias has more than 32768 keys"):
+        real.complete("Hi", {"logit_bias": dict.fromkeys(map(str, range(49152)), 1)})
 
 
 def names_of(path):

@@ -97,6 +97,14 @@ def test_which_calls_may_come(scripted):
     assert {call.function.name for call in message.tool_calls} == {"weather"}
 
 
+def test_a_function_without_parameters_gets_no_arguments(scripted):
+    tool = {"type": "function", "function": {"name": "weather", "strict": True}}
+    # Where the model may not say its line, it closes the object.
+    options = {"logit_bias": {str(ord("}")): 2, str(ord("{")): 2}, "temperature": 0}
+    message = scripted.chat("Hi", tools=[tool], max_tokens=60, **options).choices[0].message
+    assert calls_of(message)[0] == ("weather", {})
+
+
 def test_thinking_can_be_turned_off(scripted):
     for extra in (
         {"reasoning_effort": "none"},
