@@ -103,7 +103,7 @@ class LinkBroker final : public caf::io::basp_broker {
   void give_up(LinkId id, const std::string& reason);
   void drop(LinkId id, const std::string& reason);
   void end_session(const caf::node_id& peer, LinkId spared);
-  void remove_link(LinkId id, const std::string& reason);
+  void close_link(LinkId id, const std::string& reason);
 
   Liveness::Policy policy_{};
   caf::strong_actor_ptr published_;

@@ -203,7 +203,7 @@ void LinkBroker::drop(LinkId id, const std::string& reason) {
   if (entry == links_.end()) return;
   const caf::node_id peer = entry->second.peer;
   if (entry->second.is_open()) end_session(peer, id);
-  remove_link(id, reason);
+  close_link(id, reason);
   if (std::ranges::none_of(links_, [&](const auto& each) { return each.second.peer == peer; }))
     sessions_.erase(peer);
 }
@@ -213,11 +213,11 @@ void LinkBroker::end_session(const caf::node_id& peer, LinkId spared) {
   for (const auto& [id, link] : links_) {
     if (id != spared && link.peer == peer) others.push_back(id);
   }
-  for (const LinkId& id : others) remove_link(id, "the connection was lost");
+  for (const LinkId& id : others) close_link(id, "the connection was lost");
   purge_state(peer);
 }
 
-void LinkBroker::remove_link(LinkId id, const std::string& reason) {
+void LinkBroker::close_link(LinkId id, const std::string& reason) {
   const auto entry = links_.extract(id);
   const Link& link = entry.mapped();
   if (link.is_dialled) answer_callers(link.address, nullptr, reason);
