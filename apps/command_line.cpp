@@ -15,6 +15,7 @@ namespace troupe {
 namespace {
 
 constexpr std::uint32_t max_local_nodes = 256;
+constexpr std::uint32_t max_shards = 512;
 
 /// CLI11's own conversion reads "010" as octal, and wraps a negative number into an unsigned one.
 template <class Number>
@@ -83,8 +84,8 @@ void add_api_key(CLI::App& app, std::string& key) {
       ->envname("TROUPE_API_KEY");
 }
 
-void add_model(CLI::App& app, ModelCommand& command) {
-  app.add_option("MODEL", command.model, "A checkpoint folder or file, or a Hugging Face name")
+void add_model(CLI::App& app, ModelCommand& command, const char* name = "MODEL") {
+  app.add_option(name, command.model, "A checkpoint folder or file, or a Hugging Face name")
       ->required();
   app.add_flag("--json", command.json, "Print the result as JSON");
 }
@@ -234,6 +235,21 @@ void add_init(CLI::App& app, InitCommand& command) {
       ->type_name("FOLDER");
 }
 
+void add_reshard(CLI::App& app, ReshardCommand& command) {
+  add_model(app, command, "IN");
+  add_file(app, "OUT", command.output, "A new folder")->type_name("FOLDER")->required();
+  add_count(app, "--shards", command.shards, "How many tensor-parallel shards to write (1)",
+            max_shards);
+  add_text(app, "--format", command.format,
+           "The layout to write; by default Meta's only if IN has it")
+      ->type_name("meta|safetensors")
+      ->check([](const std::string& name) {
+        return name == "meta" || name == "safetensors"
+                   ? ""
+                   : fmt::format("\"{}\" is neither meta nor safetensors", name);
+      });
+}
+
 void add_node(CLI::App& app, NodeCommand& command) {
   auto* name = app.add_option("--name", command.name, "Which node of the cluster file this is");
   auto* config = app.add_option("--config", command.config_file, "A cluster file")
@@ -276,6 +292,7 @@ std::optional<Command> parse_command_line(int count, const char* const* argument
   add_command("serve", "Serve the OpenAI API over HTTP", add_serve);
   add_command("status", "Show the nodes, shards, memory and load of a server", add_status);
   add_command("init", "Write a starter cluster file and a cluster key", add_init);
+  add_command("reshard", "Write a checkpoint in other shards, or another layout", add_reshard);
   add_command("node", "Run a worker", add_node);
   try {
     app.parse(count, arguments);
@@ -286,7 +303,8 @@ std::optional<Command> parse_command_line(int count, const char* const* argument
     throw UsageError(error.what());
   }
   if (!chosen)
-    throw UsageError("give a command: run, serve, status, score, tokenize, bench, init or node");
+    throw UsageError(
+        "give a command: run, serve, status, score, tokenize, bench, reshard, init or node");
   return chosen;
 }
 

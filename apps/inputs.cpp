@@ -28,7 +28,7 @@ Inputs::Inputs(const ScoreCommand& command) {
   const std::filesystem::path path = fetch_model(command.model, ModelParts::all);
   folder = checkpoint_folder(path);
   model = load_model(path, command.placement);
-  if (command.token_ids.empty() || std::filesystem::exists(folder / "tokenizer.json")) {
+  if (command.token_ids.empty() || Tokenizer::exists_in(folder)) {
     tokenizer.emplace(folder);
   }
   max_tokens = command.placement.context != 0 ? command.placement.context : model->spec.context;

@@ -129,8 +129,15 @@ struct InitCommand {
   std::vector<std::string> hosts;
 };
 
+struct ReshardCommand : ModelCommand {
+  std::string output;
+  std::uint32_t shards = 1;
+  /// "meta" or "safetensors"; by default that of the input.
+  std::optional<std::string> format;
+};
+
 using Command = std::variant<RunCommand, ScoreCommand, TokenizeCommand, BenchCommand, NodeCommand,
-                             ServeCommand, StatusCommand, InitCommand>;
+                             ServeCommand, StatusCommand, InitCommand, ReshardCommand>;
 
 /// Nothing if it has printed the help or the version.
 std::optional<Command> parse_command_line(int count, const char* const* arguments);

@@ -43,12 +43,9 @@ std::uint32_t chunk_count(const WeightShape& shape, std::uint32_t halvings) {
   return ceil_div(shape.outputs, chunk_rows(shape, halvings));
 }
 
-Chunk cut_chunk(std::uint64_t tensor, const WeightShape& shape, std::string_view stored,
-                std::uint32_t index, std::uint32_t halvings) {
-  const Rows rows = rows_of(shape, index, halvings);
-  Chunk chunk{tensor, index, 0,
-              stored.substr(rows.first * shape.row_bytes(), rows.count * shape.row_bytes()),
-              halvings};
+Chunk make_chunk(std::uint64_t tensor, std::uint32_t index, std::string_view data,
+                 std::uint32_t halvings) {
+  Chunk chunk{tensor, index, 0, data, halvings};
   chunk.checksum = checksum_of(chunk);
   return chunk;
 }

@@ -25,9 +25,9 @@ struct Chunk {
 std::uint32_t chunk_rows(const WeightShape& shape, std::uint32_t halvings = 0);
 std::uint32_t chunk_count(const WeightShape& shape, std::uint32_t halvings = 0);
 
-/// Cuts a chunk out of a tensor's stored bytes.
-Chunk cut_chunk(std::uint64_t tensor, const WeightShape& shape, std::string_view stored,
-                std::uint32_t index, std::uint32_t halvings = 0);
+/// A chunk of the rows in `data`, with its checksum.
+Chunk make_chunk(std::uint64_t tensor, std::uint32_t index, std::string_view data,
+                 std::uint32_t halvings);
 
 /// Puts one tensor together in place, from chunks of any size in any order.
 class Assembly {

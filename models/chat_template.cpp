@@ -7,6 +7,7 @@
 #include "models/files/mapped_file.hpp"
 #include "models/jinja/template.hpp"
 #include "models/jinja/values/characters.hpp"
+#include "models/tokenizer/model_file.hpp"
 
 namespace troupe {
 namespace {
@@ -158,7 +159,8 @@ struct ChatTemplate::Parts {
 
 std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
   const fs::path config_path = folder / "tokenizer_config.json";
-  const Json config = read_if_present(config_path);
+  const Json config = fs::exists(config_path) ? read_json_object(config_path)
+                                              : tokenizer::meta_tokenizer_config(folder);
   Parts parts{folder, templates_in_files(folder)};
   if (parts.templates.empty()) parts.templates = templates_in_config(config, config_path);
   if (parts.templates.empty()) return std::nullopt;

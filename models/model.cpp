@@ -3,6 +3,7 @@
 #include "kernels/error.hpp"
 #include "models/families/decoder.hpp"
 #include "models/families/family.hpp"
+#include "models/meta/config.hpp"
 
 namespace troupe {
 namespace {
@@ -44,11 +45,14 @@ Sampling read_sampling(const Settings& settings) {
 
 Model load_model(const std::filesystem::path& path) {
   const std::filesystem::path folder = checkpoint_folder(path);
-  const Settings config(folder / "config.json");
+  // Meta's config is completed from its tensors. Any other is read first, for the plainer errors.
+  std::optional<Checkpoint> meta;
+  if (is_meta_checkpoint(path)) meta.emplace(path);
+  const Settings config = meta ? meta_config(folder, *meta) : Settings(folder / "config.json");
   const Family& family = find_family(config);
   refuse_quantised(config);
 
-  Model model{Checkpoint(path)};
+  Model model{meta ? *std::move(meta) : Checkpoint(path)};
   model.spec = family.build(config, model.checkpoint);
   model.checkpoint.check_against(lower(model.spec, whole_model(model.spec)).tensors,
                                  is_redundant_tensor);

@@ -48,11 +48,12 @@ void Feeder::fill_window(Stream& stream) {
     // A chunk starts at a multiple of its own size.
     std::uint32_t halvings = stream.window.halvings();
     while (row % chunk_rows(tensor.shape, halvings) != 0) ++halvings;
-    const Chunk chunk = cut_chunk(tensor.tensor, tensor.shape, reading.stored(),
-                                  row / chunk_rows(tensor.shape, halvings), halvings);
+    const std::size_t rows = chunk_rows(tensor.shape, halvings);
+    const Chunk chunk = make_chunk(tensor.tensor, row / rows,
+                                   reading.peek(rows * tensor.shape.row_bytes()), halvings);
     Bytes message = encode(chunk);
     // Before the chunk goes, so that a tensor that has changed is never completed.
-    reading.advance(chunk.data.size());
+    reading.advance(chunk.data);
     post(stream.loader, std::move(message));
     stream.window.note_sent(chunk.data.size(), now());
   }
@@ -82,10 +83,9 @@ void Feeder::digest_slice(Stream& stream) {
     if (digests_.contains(tensor.source)) {
       reading.skip();
     } else {
-      const std::size_t bytes =
-          std::min(usual_chunk_bytes, tensor.shape.bytes() - reading.offset());
+      const std::string_view bytes = reading.peek(usual_chunk_bytes);
       reading.advance(bytes);
-      stream.unanswered_bytes += bytes;
+      stream.unanswered_bytes += bytes.size();
     }
     if (digests_.contains(tensor.source))
       stream.answers.tensors.push_back({tensor.tensor, digests_.at(tensor.source)});

@@ -21,7 +21,7 @@ void Reading::add(std::vector<WantedTensor> tensors) {
   for (WantedTensor& tensor : tensors) {
     if (!checkpoint_.has(tensor.source))
       fail("a node asks for tensor {}, which the checkpoint lacks", tensor.source);
-    const std::size_t bytes = checkpoint_.bytes(tensor.source).size();
+    const std::size_t bytes = checkpoint_.stored(tensor.source).bytes();
     if (bytes == 0 || tensor.shape.row_bytes() > max_row_bytes || tensor.shape.bytes() != bytes)
       fail("a node asks for tensor {} in a size that it does not have", tensor.source);
     tensors_.push_back(std::move(tensor));
@@ -38,12 +38,16 @@ void Reading::withdraw(std::vector<std::uint64_t> numbers) {
   std::erase_if(tensors_, is_withdrawn);
 }
 
-void Reading::advance(std::size_t bytes) {
+std::string_view Reading::peek(std::size_t bytes) {
+  return stored().read_bytes({offset_, offset_ + bytes}, scratch_);
+}
+
+void Reading::advance(std::string_view bytes) {
   if (offset_ == 0) digester_ = std::make_unique<Digester>();
-  digester_->add(stored().substr(offset_, bytes));
-  move_pages(offset_, offset_ + bytes);
-  offset_ += bytes;
-  if (offset_ < stored().size()) return;
+  digester_->add(bytes);
+  move_pages(offset_, offset_ + bytes.size());
+  offset_ += bytes.size();
+  if (offset_ < stored().bytes()) return;
   const std::string digest = digester_->digest();
   const std::string source = tensor().source;
   skip();
@@ -60,13 +64,12 @@ void Reading::skip() {
 }
 
 void Reading::move_pages(std::size_t begin, std::size_t end) const {
-  const std::string_view bytes = stored();
+  const JoinedTensor& source = stored();
   if (begin == 0 && tensors_.size() > 1)
-    read_ahead(checkpoint_.bytes(tensors_[1].source).substr(0, read_ahead_bytes));
-  if (end < bytes.size() && begin / read_ahead_bytes == end / read_ahead_bytes) return;
-  const std::size_t passed = begin / read_ahead_bytes * read_ahead_bytes;
-  release_pages(bytes.substr(passed, end - passed));
-  if (end < bytes.size()) read_ahead(bytes.substr(end, 2 * read_ahead_bytes));
+    checkpoint_.stored(tensors_[1].source).read_ahead({0, read_ahead_bytes});
+  if (end < source.bytes() && begin / read_ahead_bytes == end / read_ahead_bytes) return;
+  source.release({begin / read_ahead_bytes * read_ahead_bytes, end});
+  source.read_ahead({end, end + 2 * read_ahead_bytes});
 }
 
 }  // namespace troupe

@@ -24,16 +24,18 @@ class Reading {
 
   bool is_done() const { return tensors_.empty(); }
   const WantedTensor& tensor() const { return tensors_.front(); }
-  /// All bytes of tensor(), and how many of them have been read.
-  std::string_view stored() const { return checkpoint_.bytes(tensor().source); }
+  /// How many bytes of tensor() have been read.
   std::size_t offset() const { return offset_; }
 
-  /// The next bytes of tensor() have been read. After its last, the next tensor follows.
-  void advance(std::size_t bytes);
+  /// The next bytes of tensor(), fewer at its end. They last until the next call.
+  std::string_view peek(std::size_t bytes);
+  /// Passes the bytes that peek() gave. After a tensor's last, the next tensor follows.
+  void advance(std::string_view bytes);
   /// Leaves out the rest of tensor().
   void skip();
 
  private:
+  const JoinedTensor& stored() const { return checkpoint_.stored(tensor().source); }
   void move_pages(std::size_t begin, std::size_t end) const;
 
   const Checkpoint& checkpoint_;
@@ -41,6 +43,8 @@ class Reading {
   std::deque<WantedTensor> tensors_;
   std::size_t offset_ = 0;
   std::unique_ptr<Digester> digester_;
+  /// For bytes that the checkpoint does not hold in one piece.
+  std::string scratch_;
 };
 
 }  // namespace troupe

@@ -12,5 +12,6 @@ void execute(const NodeCommand& command);
 void execute(const ServeCommand& command);
 void execute(const StatusCommand& command);
 void execute(const InitCommand& command);
+void execute(const ReshardCommand& command);
 
 }  // namespace troupe

@@ -18,7 +18,7 @@ std::string short_name(std::string_view name) {
 ServedModel::ServedModel(std::vector<std::string> given_names, const std::filesystem::path& folder,
                          std::shared_ptr<const Model> given_model)
     : names(std::move(given_names)), model(std::move(given_model)) {
-  if (!std::filesystem::exists(folder / "tokenizer.json")) return;
+  if (!Tokenizer::exists_in(folder)) return;
   tokenizer.emplace(folder);
   chat_template = ChatTemplate::load(folder);
   if (chat_template) format = ReplyFormat::detect(*chat_template);

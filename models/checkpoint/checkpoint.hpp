@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/checkpoint/safetensors.hpp"
+#include "models/checkpoint/joined_tensor.hpp"
 #include "models/files/mapped_file.hpp"
 #include "models/program.hpp"
 
@@ -9,22 +9,29 @@ namespace troupe {
 /// The folder with a checkpoint's config and tokenizer, given that folder or a file in it.
 std::filesystem::path checkpoint_folder(const std::filesystem::path& path);
 
-/// The mapped tensors of a checkpoint.
+/// Whether a folder or file is a checkpoint in Meta's layout.
+bool is_meta_checkpoint(const std::filesystem::path& path);
+
+/// The mapped tensors of a checkpoint. In every format they are whole, and have Hugging Face's
+/// names and order of rows.
 class Checkpoint {
  public:
-  /// `path` is a folder, a safetensors file or an index.
+  /// `path` is a folder, a weights file, an index or a manifest.
   explicit Checkpoint(const std::filesystem::path& path);
 
   bool has(std::string_view name) const { return tensors_.contains(name); }
   TensorRef tensor(std::string_view name) const;
-  std::string_view bytes(std::string_view name) const { return stored(name).bytes; }
-  bool are_equal(std::string_view first, std::string_view second) const;
+  const JoinedTensor& stored(std::string_view name) const;
+  const JoinedTensors& tensors() const { return tensors_; }
+
+  /// All bytes of a tensor that one file holds just as it is used.
+  std::string_view bytes(std::string_view name) const;
 
   /// Refuses a tensor of the wrong shape, and one that the model would leave unused.
   void check_against(const std::vector<TensorSpec>& needed,
                      bool (*may_ignore)(std::string_view name)) const;
 
- /// Refuses a file that has been cut short since it was mapped, which it would be fatal to read.
+  /// Refuses a file that has been cut short since it was mapped, which it would be fatal to read.
   void check_not_truncated() const;
 
  private:
@@ -34,13 +41,14 @@ class Checkpoint {
     /// A file that was replaced under its name is still whole.
     std::uint64_t inode;
   };
-  const StoredTensor& stored(std::string_view name) const;
+  WeightsFile open(const std::filesystem::path& file);
+  std::vector<WeightsFile> open(const std::vector<std::filesystem::path>& files);
   void add_file(const std::filesystem::path& file);
   void add_indexed_files(const std::filesystem::path& index);
 
   std::filesystem::path path_;
   std::vector<File> files_;
-  StoredTensors tensors_;
+  JoinedTensors tensors_;
 };
 
 }  // namespace troupe

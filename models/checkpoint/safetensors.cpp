@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "kernels/arithmetic.hpp"
 #include "kernels/error.hpp"
 #include "models/files/json.hpp"
 
@@ -12,11 +14,13 @@ namespace {
 
 // The format's own limit.
 constexpr std::uint64_t max_header_bytes = 100'000'000;
+constexpr std::size_t data_alignment = 64;
+constexpr const char* metadata_key = "__metadata__";
 
 std::optional<DType> type_named(std::string_view name) {
-  if (name == "BF16") return DType::bf16;
-  if (name == "F16") return DType::f16;
-  if (name == "F32") return DType::f32;
+  for (const DType type : {DType::bf16, DType::f16, DType::f32}) {
+    if (name == safetensors_name(type)) return type;
+  }
   return std::nullopt;
 }
 
@@ -77,10 +81,7 @@ void check_apart(const StoredTensors& tensors, const std::string& file) {
 
 }  // namespace
 
-StoredTensors parse_safetensors(std::string_view contents, const std::string& file) {
-  if (contents.starts_with("version https://git-lfs")) {
-    fail("{} is a Git LFS pointer, not the weights; run `git lfs pull` in its folder", file);
-  }
+WeightsFile parse_safetensors(std::string_view contents, const std::string& file) {
   std::uint64_t header_bytes = 0;
   if (contents.size() < sizeof header_bytes) fail_truncated(file, "its header");
   std::memcpy(&header_bytes, contents.data(), sizeof header_bytes);
@@ -92,13 +93,48 @@ StoredTensors parse_safetensors(std::string_view contents, const std::string& fi
 
   const Json header = parse_json(contents.substr(0, header_bytes), "the header of " + file);
   if (!header.is_object()) fail("{} is not a safetensors file: its header is no object", file);
-  StoredTensors tensors;
+  WeightsFile parsed{file};
   for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__") continue;
-    tensors.emplace(name, read_entry(name, entry, contents.substr(header_bytes), file));
+    if (name != metadata_key) {
+      parsed.tensors.emplace(name, read_entry(name, entry, contents.substr(header_bytes), file));
+      continue;
+    }
+    for (const auto& [key, note] : entry.items()) {
+      if (note.is_string()) parsed.notes.emplace(key, note.get<std::string>());
+    }
   }
-  check_apart(tensors, file);
-  return tensors;
+  check_apart(parsed.tensors, file);
+  return parsed;
+}
+
+Framing frame_safetensors(const std::vector<TensorEntry>& entries,
+                          const std::map<std::string, std::string>& notes) {
+  Framing framing{std::vector<std::uint64_t>(entries.size())};
+  Json header = {{metadata_key, notes}};
+  std::uint64_t end = 0;
+  // The format allows no gaps, so only this order aligns every value.
+  for (const std::size_t value_bytes : {4, 2}) {
+    for (std::size_t index = 0; index < entries.size(); ++index) {
+      const TensorEntry& entry = entries[index];
+      if (bytes_of(entry.type, 1) != value_bytes) continue;
+      header[entry.name] = {{"dtype", safetensors_name(entry.type)},
+                            {"shape", entry.shape},
+                            {"data_offsets", {end, end + entry.bytes()}}};
+      framing.offsets[index] = std::exchange(end, end + entry.bytes());
+    }
+  }
+  std::string text = std::string(sizeof end, 0) + header.dump();
+  text.resize(round_up(text.size(), data_alignment), ' ');
+  const std::uint64_t header_bytes = text.size() - sizeof end;
+  std::memcpy(text.data(), &header_bytes, sizeof header_bytes);
+  for (std::uint64_t& offset : framing.offsets) offset += text.size();
+  framing.file_bytes = text.size() + end;
+  framing.patches.emplace(0, std::move(text));
+  return framing;
+}
+
+std::string_view safetensors_name(DType type) {
+  return type == DType::bf16 ? "BF16" : type == DType::f16 ? "F16" : "F32";
 }
 
 }  // namespace troupe

@@ -1,27 +1,16 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "kernels/dtype.hpp"
+#include "models/checkpoint/stored_tensor.hpp"
 
 namespace troupe {
 
-/// A tensor as a file holds it.
-struct StoredTensor {
-  std::string file;
-  std::string type_name;
-  /// Nothing for a type that Troupe cannot compute with.
-  std::optional<DType> type;
-  std::vector<std::uint64_t> shape;
-  std::string_view bytes;
-};
+/// Reads the header of a safetensors file.
+WeightsFile parse_safetensors(std::string_view contents, const std::string& file);
 
-using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+Framing frame_safetensors(const std::vector<TensorEntry>& entries,
+                          const std::map<std::string, std::string>& notes);
 
-/// Reads the header of a safetensors file. The tensors point into `contents`.
-StoredTensors parse_safetensors(std::string_view contents, const std::string& file);
+/// "BF16", "F16" or "F32".
+std::string_view safetensors_name(DType type);
 
 }  // namespace troupe

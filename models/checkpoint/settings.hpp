@@ -15,6 +15,10 @@ namespace troupe {
 class Settings {
  public:
   explicit Settings(const std::filesystem::path& file);
+  /// Errors start with `origin`.
+  Settings(std::string origin, std::shared_ptr<const Json> object);
+
+  const Json& json() const { return *object_; }
 
   /// Whether the key is there, even as null.
   bool mentions(std::string_view key) const;
@@ -45,8 +49,6 @@ class Settings {
   [[noreturn]] void refuse(std::string_view key, std::string_view problem) const;
 
  private:
-  Settings(std::string origin, std::shared_ptr<const Json> object);
-
   std::string origin_;
   std::shared_ptr<const Json> object_;
 };

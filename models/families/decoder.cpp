@@ -7,9 +7,6 @@
 namespace troupe {
 namespace {
 
-constexpr std::string_view embedding_name = "model.embed_tokens.weight";
-constexpr std::string_view head_name = "lm_head.weight";
-
 Heads read_heads(const Settings& config, std::uint32_t hidden, const DecoderOptions& options) {
   Heads heads{.query_heads = config.positive<std::uint32_t>("num_attention_heads")};
   constexpr const char* kv_key = "num_key_value_heads";
@@ -33,7 +30,8 @@ std::pair<TensorRef, TensorRef> vocabulary_tables(const Settings& config,
   std::string_view head = head_name;
   if (config.find<bool>("tie_word_embeddings").value_or(false)) {
     if (!checkpoint.has(head) ||
-        (checkpoint.has(embedding) && checkpoint.are_equal(embedding, head))) {
+        (checkpoint.has(embedding) &&
+         checkpoint.stored(embedding).has_same_values(checkpoint.stored(head)))) {
       head = embedding;
     } else if (!checkpoint.has(embedding)) {
       embedding = head;

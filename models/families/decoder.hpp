@@ -7,6 +7,9 @@
 
 namespace troupe {
 
+constexpr std::string_view embedding_name = "model.embed_tokens.weight";
+constexpr std::string_view head_name = "lm_head.weight";
+
 /// How many of the latest positions a layer sees; 0 for all.
 using LayerWindows = std::function<std::uint32_t(std::uint32_t layer)>;
 

@@ -66,14 +66,24 @@ void require_whole_heads(const Settings& settings) {
   }
 }
 
+const char* type_key(const Settings& scaling) {
+  return scaling.mentions("rope_type") ? "rope_type" : "type";
+}
+
 }  // namespace
+
+RopeSettings find_rope_settings(const Settings& config) {
+  std::optional<Settings> scaling = config.find<Settings>("rope_scaling");
+  if (!scaling || scaling->keys().empty()) scaling = config.find<Settings>("rope_parameters");
+  const auto theta = config.positive<double>("rope_theta", 10000);
+  if (!scaling) return {theta};
+  return {scaling->positive<double>("rope_theta", theta),
+          scaling->find<std::string>(type_key(*scaling)).value_or("default"), scaling};
+}
 
 Positions read_positions(const Settings& config, std::uint32_t head_size,
                          std::uint32_t default_context) {
-  std::optional<Settings> scaling = config.find<Settings>("rope_scaling");
-  if (!scaling || scaling->keys().empty()) scaling = config.find<Settings>("rope_parameters");
-  auto theta = config.positive<double>("rope_theta", 10000);
-  if (scaling) theta = scaling->positive<double>("rope_theta", theta);
+  const auto [theta, type, scaling] = find_rope_settings(config);
   require_whole_heads(config);
 
   Positions positions{{},
@@ -90,8 +100,6 @@ Positions read_positions(const Settings& config, std::uint32_t head_size,
     if (scaling->mentions(layer_type))
       scaling->refuse(layer_type, "is not supported in this family");
   }
-  const char* type_key = scaling->mentions("rope_type") ? "rope_type" : "type";
-  const std::string type = scaling->find<std::string>(type_key).value_or("default");
   constexpr const char* trained_key = "original_max_position_embeddings";
   const auto trained_context = config.positive<double>(
       trained_key, scaling->positive<double>(trained_key, positions.context));
@@ -104,7 +112,8 @@ Positions read_positions(const Settings& config, std::uint32_t head_size,
     scale_yarn(*scaling, trained_context, theta, positions);
   } else if (type != "default" && type != "dynamic") {
     // Dynamic scaling starts past max_position_embeddings, where the context ends.
-    scaling->refuse(type_key, "is not supported; known are default, linear, dynamic, llama3, yarn");
+    scaling->refuse(type_key(*scaling),
+                    "is not supported; known are default, linear, dynamic, llama3, yarn");
   }
   return positions;
 }

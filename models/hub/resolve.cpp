@@ -13,8 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* config_file = "config.json";
-constexpr const char* weights_file = "model.safetensors";
-constexpr const char* index_file = "model.safetensors.index.json";
+/// In order of preference. Each may instead be an index of files with its extension.
+constexpr const char* weights_files[] = {"model.safetensors", "pytorch_model.bin"};
 constexpr const char* optional_text_files[] = {"tokenizer.json",
                                                "tokenizer_config.json",
                                                "special_tokens_map.json",
@@ -22,15 +22,15 @@ constexpr const char* optional_text_files[] = {"tokenizer.json",
                                                "additional_chat_templates/default.jinja",
                                                "additional_chat_templates/tool_use.jinja"};
 
-std::set<std::string> files_in_index(const fs::path& path) {
+std::set<std::string> files_in_index(const fs::path& path, const std::string& extension) {
   const Json weight_map = read_json_object(path)["weight_map"];
   if (!weight_map.is_object() || weight_map.empty()) fail("{} has no weight_map", path.string());
   std::set<std::string> names;
   for (const Json& entry : weight_map) {
     const std::string name = entry.is_string() ? entry : "";
-    if (!is_plain_name(name) || !name.ends_with(".safetensors")) {
-      fail("{} names {:.200}, which is not a safetensors file beside it", path.string(),
-           entry.dump());
+    if (!is_plain_name(name) || !name.ends_with(extension)) {
+      fail("{} names {:.200}, which is not a {} file beside it", path.string(), entry.dump(),
+           extension.substr(1));
     }
     names.insert(name);
   }
@@ -42,14 +42,20 @@ std::optional<std::string> first_missing(const fs::path& snapshot, ModelParts pa
                                          const std::function<bool(const std::string&)>& has) {
   if (!has(config_file)) return config_file;
   for (const char* name : optional_text_files) has(name);
+  if (!fs::exists(snapshot / "tokenizer.json") && has("tokenizer.model")) has("added_tokens.json");
   if (parts == ModelParts::text) return {};
   has("generation_config.json");
-  if (has(weights_file)) return {};
-  if (!has(index_file)) return weights_file;
-  for (const std::string& name : files_in_index(snapshot / index_file)) {
-    if (!has(name)) return name;
+  for (const std::string weights : weights_files) {
+    if (has(weights)) return {};
+    const std::string index = weights + ".index.json";
+    if (!has(index)) continue;
+    for (const std::string& name :
+         files_in_index(snapshot / index, fs::path(weights).extension())) {
+      if (!has(name)) return name;
+    }
+    return {};
   }
-  return {};
+  return weights_files[0];
 }
 
 std::optional<std::string> first_uncached(const RepoCache& cache, ModelParts parts) {

@@ -30,6 +30,12 @@ class Registry {
     if (!ids_.contains(token.content)) add(field, token);
   }
 
+  /// Adds a token of the vocabulary whose text is normalized already.
+  void freeze(const Field& origin, Token id) {
+    add(origin, {.content = std::string(vocabulary_.text(id)), .normalized = false});
+    tokens[id].normalized = true;
+  }
+
   AddedTokens tokens;
 
  private:
@@ -106,6 +112,7 @@ AddedTokens read_added_tokens(const Files& files, const Vocabulary& vocabulary,
       for (const Field& token : extra.items()) registry.mention(token);
     }
   }
+  for (const Token id : files.frozen) registry.freeze(files.description(), id);
   return std::move(registry.tokens);
 }
 

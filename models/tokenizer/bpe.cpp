@@ -157,7 +157,8 @@ void Bpe::index_merges(const Field& field, const MergeList& merges) {
     };
     const Token left = token_between(0, 1);
     const Token right = token_between(1, 2);
-    merges_.set(left, right, {rank, token_between(0, 2)});
+    merges_.set(left, right,
+                {merges.ranks.empty() ? rank : merges.ranks[rank], token_between(0, 2)});
     seams_[seam(left, right)] = true;
   }
 }

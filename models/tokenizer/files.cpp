@@ -4,6 +4,7 @@
 
 #include "kernels/error.hpp"
 #include "models/files/mapped_file.hpp"
+#include "models/tokenizer/model_file.hpp"
 
 namespace troupe::tokenizer {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::size_t max_values = 1 << 21;
 /// `model.merges` straight to flat tables: as JSON values they would take most of the load time.
 class Reader final : public Json::json_sax_t {
  public:
-  Reader(std::string file, Json& document, Files& tables)
+  Reader(std::string file, Json& document, Tables& tables)
       : file_(std::move(file)), document_(document), tables_(tables) {}
 
   bool null() override { return add(nullptr); }
@@ -36,12 +37,12 @@ class Reader final : public Json::json_sax_t {
   bool string(string_t& value) override {
     const std::string_view text = value;
     if (place_ == Place::merge_pair) {
-      add_half(text);
+      tables_.merges.add_half(text);
     } else if (place_ == Place::merges) {
       const std::size_t space = text.find(' ');
       if (space == text.npos || space != text.rfind(' ')) refuse_merge();
-      add_half(text.substr(0, space));
-      add_half(text.substr(space + 1));
+      tables_.merges.add_half(text.substr(0, space));
+      tables_.merges.add_half(text.substr(space + 1));
       end_merge();
     } else {
       add(text);
@@ -123,11 +124,6 @@ class Reader final : public Json::json_sax_t {
     open_.push_back(&insert(std::move(container)));
   }
 
-  void add_half(std::string_view text) {
-    tables_.merges.texts += text;
-    tables_.merges.bounds.push_back(static_cast<std::uint32_t>(tables_.merges.texts.size()));
-  }
-
   void end_merge() {
     if (tables_.merges.bounds.size() != 2 * merges_ + 3) refuse_merge();
     if (++merges_ > max_token) fail("{}: model.merges has more than {} entries", file_, max_token);
@@ -139,7 +135,7 @@ class Reader final : public Json::json_sax_t {
 
   std::string file_;
   Json& document_;
-  Files& tables_;
+  Tables& tables_;
   std::vector<Json*> open_;
   const Json* model_ = nullptr;
   std::string key_;
@@ -147,6 +143,17 @@ class Reader final : public Json::json_sax_t {
   std::size_t values_ = 0;
   std::size_t merges_ = 0;
 };
+
+/// Older fine-tunes list the tokens that they add to a tokenizer.model in a file of their own.
+void add_listed_tokens(const std::filesystem::path& file, Json& description) {
+  if (!exists(file)) return;
+  const Json listed = read_json_object(file);
+  const Field ids(listed, file.string());
+  std::map<int, std::string> texts;
+  for (const std::string& text : ids.keys()) texts[ids[text].count(max_token)] = text;
+  for (const auto& [id, text] : texts)
+    description["added_tokens"].push_back({{"content", text}, {"normalized", false}});
+}
 
 }  // namespace
 
@@ -160,14 +167,24 @@ struct Files::Documents {
 Files::Files(const std::filesystem::path& folder)
     : documents_(std::make_unique<Documents>(
           Documents{folder / "tokenizer.json", folder / "tokenizer_config.json"})) {
+  const auto model_file =
+      exists(documents_->description_path) ? std::nullopt : find_model_file(folder);
+  if (model_file) documents_->description_path = *model_file;
   const std::string name = documents_->description_path.string();
   const MappedFile file(name);
   if (file.text().size() > max_file_bytes) fail("{} is over {} MiB", name, max_file_bytes >> 20);
-  Reader reader(name, documents_->description, *this);
-  Json::sax_parse(file.text(), &reader);
+  if (model_file) {
+    documents_->description = translate_model(file.text(), name, *this);
+  } else {
+    Reader reader(name, documents_->description, *this);
+    Json::sax_parse(file.text(), &reader);
+  }
   if (exists(documents_->config_path)) {
     documents_->config = read_json_object(documents_->config_path);
   }
+  if (!model_file) return;
+  if (!config()["add_bos_token"].flag_or(true)) documents_->description.erase("post_processor");
+  add_listed_tokens(folder / "added_tokens.json", documents_->description);
 }
 
 Files::~Files() = default;

@@ -16,22 +16,34 @@ struct MergeList {
   std::string texts;
   /// Where each left and each right text ends, after a leading zero.
   std::vector<std::uint32_t> bounds{0};
+  /// If any merges tie, the rank of each. Otherwise it is its place in the list.
+  std::vector<std::uint32_t> ranks;
+
+  void add_half(std::string_view text) {
+    texts += text;
+    bounds.push_back(static_cast<std::uint32_t>(texts.size()));
+  }
+};
+
+/// The parts of a tokenizer that are too large to hold as JSON, or that it cannot express.
+struct Tables {
+  Vocabulary vocabulary;
+  MergeList merges;
+  /// SentencePiece's user-defined pieces, which are found in normalized text as they are spelt.
+  std::vector<Token> frozen;
 };
 
 /// What a checkpoint's folder says about its tokenizer.
-class Files {
+class Files : public Tables {
  public:
   explicit Files(const std::filesystem::path& folder);
   ~Files();
 
-  /// `tokenizer.json`. The entries of its two large tables are in `vocabulary` and `merges`.
+  /// `tokenizer.json`, or `tokenizer.model` in its terms, without the entries of the tables.
   Field description() const;
 
   /// `tokenizer_config.json`, or an absent field.
   Field config() const;
-
-  Vocabulary vocabulary;
-  MergeList merges;
 
  private:
   struct Documents;

@@ -1,5 +1,6 @@
 #include "models/tokenizer/tokenizer.hpp"
 
+#include "models/tokenizer/model_file.hpp"
 #include "models/tokenizer/pipeline.hpp"
 
 namespace troupe {
@@ -37,6 +38,10 @@ bool Pipeline::is_special(Token token) const {
 }
 
 }  // namespace tokenizer
+
+bool Tokenizer::exists_in(const std::filesystem::path& folder) {
+  return exists(folder / "tokenizer.json") || tokenizer::has_usable_model(folder);
+}
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
   tokenizer::Files files(folder);

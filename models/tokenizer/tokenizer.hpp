@@ -14,10 +14,12 @@ namespace tokenizer {
 struct Pipeline;
 }
 
-/// Turns text into tokens as a checkpoint's `tokenizer.json` says. Threads may share one.
+/// Turns text into tokens as a checkpoint's tokenizer says. Threads may share one.
 class Tokenizer {
  public:
-  /// Reads `tokenizer.json` and, if the folder has one, `tokenizer_config.json`.
+  static bool exists_in(const std::filesystem::path& folder);
+
+  /// Reads `tokenizer.json`, or else `tokenizer.model`, and any `tokenizer_config.json`.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   /// The tokens of UTF-8 text. `add_special_tokens` puts the tokenizer's frame, such as a BOS

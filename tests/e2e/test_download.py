@@ -1,5 +1,6 @@
 """Models named by their Hugging Face name, from a mock hub on loopback."""
 
+import io
 import json
 import os
 import ssl
@@ -9,6 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
+import safetensors.torch
+import torch
+from formats.meta_models import sentencepiece_model
 from mock_hub import REPO, Fault, MockHub
 from tiny_models import tiny_checkpoint
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -99,6 +103,16 @@ def test_fetches_the_checkpoint_and_no_other_weights(troupe, user, hub, name):
     assert json.loads(user.run())["logprobs"] == local["logprobs"]
     assert user.snapshot() == needed
     assert sorted(hub.downloads()) == sorted(needed)
+
+
+def test_fetches_older_formats_where_there_are_no_others(user, hub):
+    older = files_of("llama3") | {"tokenizer.model": sentencepiece_model()}
+    older.pop("tokenizer.json", None)
+    weights = io.BytesIO()
+    torch.save(safetensors.torch.load(older.pop(WEIGHTS)), weights)
+    hub.files = older | {"pytorch_model.bin": weights.getvalue()}
+    user.run()
+    assert user.snapshot() == hub.files
 
 
 def test_tokenize_fetches_no_weights(user, hub):

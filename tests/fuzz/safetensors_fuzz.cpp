@@ -11,7 +11,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       std::string(data, data + size) + std::string(64, 0);
   const std::string_view whole = file;
   try {
-    for (const auto& [name, tensor] : troupe::parse_safetensors(whole, "file")) {
+    const troupe::WeightsFile parsed = troupe::parse_safetensors(whole, "file");
+    for (const auto& [name, tensor] : parsed.tensors) {
       if (tensor.bytes.begin() < whole.end() - 64 || tensor.bytes.end() > whole.end()) std::abort();
     }
   } catch (const troupe::Error&) {

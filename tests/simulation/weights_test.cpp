@@ -4,6 +4,7 @@
 #include "actors/weights/reading.hpp"
 #include "tests/simulation/weights_rig.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/chunks.hpp"
 
 namespace troupe::test {
 namespace {

@@ -10,6 +10,7 @@
 #include "kernels/cost.hpp"
 #include "kernels/cpu/sampler.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/chunks.hpp"
 #include "tests/support/pipeline.hpp"
 
 namespace troupe::test {

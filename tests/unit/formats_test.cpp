@@ -2,6 +2,7 @@
 
 #include "apps/cluster_file.hpp"
 #include "messages/messages.hpp"
+#include "models/checkpoint/safetensors.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/temp_folder.hpp"
 #include "tests/support/tiny_model.hpp"
@@ -19,7 +20,7 @@ StoredTensors parse_header(const std::string& header) {
   const std::uint64_t size = header.size();
   file =
       std::string(reinterpret_cast<const char*>(&size), sizeof size) + header + std::string(8, 0);
-  return parse_safetensors(file, "w.safetensors");
+  return parse_safetensors(file, "w.safetensors").tensors;
 }
 
 }  // namespace
@@ -116,7 +117,9 @@ BOOST_AUTO_TEST_CASE(a_header_cannot_point_outside_its_file) {
   CHECK_FAILS(parse("-2", "4, 8"), "shape");
   CHECK_FAILS(parse("9223372036854775809, 2", "4, 8"), "shape and dtype need");
   CHECK_FAILS(parse_header(R"({"a": 1})"), "tensor a");
-  CHECK_FAILS(parse_safetensors("version https://git-lfs.github.com/spec/v1", "w"), "git lfs pull");
+  const TempFolder folder;
+  CHECK_FAILS(Checkpoint(folder.write("w", "version https://git-lfs.github.com/spec/v1")),
+              "git lfs pull");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,1 @@
+"""Meta and PyTorch checkpoints, tokenizer.model and `troupe reshard`."""
