@@ -1,6 +1,5 @@
 """Health, metrics, status, the log and shutdown."""
 
-import json
 import os
 import re
 import shutil
@@ -100,16 +99,13 @@ def test_a_failure_of_the_model_ends_its_requests_and_the_server(troupe, scripte
         assert failure.value.body["message"] in server.log()
 
 
-def test_without_its_nodes_a_server_says_so(start):
-    with start("--wait-for-nodes", 0.2) as server:
+def test_a_server_whose_own_workers_have_all_died_says_so_and_ends(start):
+    with start() as server:
         assert server.fetch("/health", method="HEAD").status == 200
         with server.frozen():
             stream = server.complete("1", stream=True)
             for shard in server.status()["shards"]:
                 os.kill(shard["pid"], signal.SIGKILL)
-        with pytest.raises(openai.APIError):
+        with pytest.raises(openai.APIError, match="node n"):
             list(stream)
-        health = server.fetch("/health")
-        assert (health.status, json.loads(health.body)) == (503, {"status": "paused"})
-        assert server.fetch("/v1/completions", {"prompt": "1", "stream": True}).status == 503
-        assert server.status()["problem"] in server.log()
+        assert server.process.wait(PATIENCE_S) == 1
