@@ -14,9 +14,9 @@ namespace {
 constexpr double delay_per_prompt = 2;
 constexpr double max_delay = 5;
 // With 16-bit weights a row does one FLOP per byte. Reading hides well behind 2.5 times as much,
-// and past 20 times a longer step gains nothing and keeps newcomers waiting.
+// and past 34 times a longer step gains nothing and keeps newcomers waiting.
 constexpr double least_chunk_reads = 2.5;
-constexpr double most_chunk_reads = 20;
+constexpr double most_chunk_reads = 34;
 // A guess this likely is worth more than a step that runs ahead.
 constexpr double promising_chance = 0.5;
 
